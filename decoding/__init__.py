@@ -1,0 +1,1 @@
+"""Memory-limited search over any incremental model that offers `protocol.Arena`."""

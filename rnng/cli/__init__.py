@@ -1,0 +1,1 @@
+"""The command line: settings, tasks and sweeps."""

@@ -1,0 +1,1 @@
+"""The models: the network, its training waves and decoding arena, PCFGs, and storage."""

@@ -1,0 +1,110 @@
+"""The negative log probability of known trees."""
+
+import importlib.util
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rnng.models.network import Network
+from rnng.models.primitives import Linear, outer_sum
+from rnng.models.schedule import Schedule
+from rnng.models.waves import Backend, TorchCells, Waves
+
+
+def default_backend(device: torch.device) -> Backend:
+    if device.type == "cuda" and importlib.util.find_spec("triton"):
+        from rnng.models.kernels import TritonCells
+
+        return TritonCells()
+    return TorchCells()
+
+
+class Nats(NamedTuple):
+    total: Tensor  # the one with a gradient
+    actions: Tensor
+    pieces: Tensor
+
+
+class TreeLoss(torch.nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        legal = network.per_action(torch.from_numpy(network.strategy.legal_table)).flatten(0, 1)
+        self.illegal: Tensor
+        self.register_buffer("illegal", ~legal, persistent=False)
+
+    def forward(self, schedule: Schedule, backend: Backend | None = None) -> Nats:
+        network = self.network
+        device, dtype = network.embeddings.device, network.embeddings.dtype
+        exact = torch.promote_types(dtype, torch.float32)
+        if torch.is_autocast_enabled(device.type):
+            dtype = torch.get_autocast_dtype(device.type)
+        rate = network.architecture.dropout if self.training else 0.0
+        cells = network.operations
+        parameters = [p for cell in cells for p in (cell.weight, cell.bias)]
+        inputs = _dropout(functional.embedding(schedule.inputs, network.embeddings), rate).to(dtype)
+        with torch.autocast(device.type, enabled=False):
+            backend = backend or default_backend(device)
+            tops = Waves.apply(backend, schedule, cells, rate, inputs, *parameters)
+        contexts = network.context(_dropout(tops, rate)).relu()
+        logits = network.action(contexts).to(exact)
+        logits = logits.masked_fill(self.illegal[schedule.situations], -torch.inf)
+        structure = functional.cross_entropy(logits, schedule.actions, reduction="none")
+        with torch.autocast(device.type, enabled=False):
+            total, pieces = _PieceLoss.apply(
+                contexts.index_select(0, schedule.shifts),
+                network.embeddings[: network.n_pieces].to(dtype),
+                network.piece_bias.to(dtype),
+                schedule.pieces,
+                torch.is_grad_enabled(),
+            )
+        return Nats(structure.sum() + total, structure.detach(), pieces)
+
+
+def _dropout(x: Tensor, rate: float) -> Tensor:
+    # On a CPU this is faster than the Bernoulli draws of `functional.dropout`.
+    return (
+        x * torch.rand_like(x, dtype=torch.float32).ge_(rate).div_(1 - rate).to(x.dtype)
+        if rate
+        else x
+    )
+
+
+class _PieceLoss(torch.autograd.Function):
+    """Cross-entropy over the vocabulary, a block of rows at a time.
+
+    Gradients are made along with the loss, so the logits of a whole batch never exist.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, contexts: Tensor, weight: Tensor, bias: Tensor, pieces: Tensor, learn: bool
+    ) -> tuple[Tensor, Tensor]:
+        exact = torch.promote_types(weight.dtype, torch.float32)
+        project, project_back = Linear(weight, bias), Linear(weight.T)
+        rows = max(64, (2**22 if weight.is_cpu else 2**25) // len(weight))
+        d_weight, d_bias = (
+            torch.zeros_like(weight, dtype=exact),
+            torch.zeros_like(bias, dtype=exact),
+        )
+        nats, d_contexts = [], []
+        for block, wanted in zip(contexts.split(rows), pieces[:, None].split(rows), strict=True):
+            logp = project(block).log_softmax(1, dtype=exact)
+            nats.append(-logp.gather(1, wanted)[:, 0])
+            if learn:
+                d_logits = logp.exp_().scatter_(1, wanted, -1.0, reduce="add")
+                d_bias += d_logits.sum(0)
+                d_logits = d_logits.to(weight.dtype)
+                d_contexts.append(project_back(d_logits))
+                d_weight += outer_sum(d_logits, block)
+        each = torch.cat(nats)
+        ctx.mark_non_differentiable(each)
+        if learn:
+            ctx.save_for_backward(torch.cat(d_contexts), d_weight, d_bias)
+        return each.sum(), each
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * d_outputs[0] for gradient in ctx.saved_tensors), None, None

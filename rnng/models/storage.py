@@ -1,0 +1,109 @@
+"""A model as a folder: `model.json`, safetensors weights, the vocabulary and the lexicon.
+
+The other files are named by their content and `model.json` is replaced last, so a folder
+holds one whole model at every moment.
+"""
+
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from rnng.errors import InputError
+from rnng.files import sha256, write_bytes
+from rnng.models.model import RNNG
+from rnng.models.network import Architecture, Network
+from rnng.text.spelling import Spelling
+from rnng.text.vocabulary import deserialize
+
+FORMAT_VERSION = 1
+INDEX = "model.json"
+_PART = re.compile(r"(\.partial-\w+-)?(weights|vocabulary|lexicon)-[0-9a-f]{12}\.\w+")
+
+
+def save(
+    model: RNNG, folder: Path, origin: dict[str, Any], dtype: torch.dtype = torch.float32
+) -> None:
+    """`origin` says how the model was made; nothing reads it back."""
+    weights = {
+        name: x.to("cpu", dtype).contiguous() for name, x in model.network.state_dict().items()
+    }
+    parts = {
+        "weights": (".safetensors", safetensors.torch.save(weights)),
+        "vocabulary": model.vocabulary.serialize(),
+        "lexicon": (".json", json.dumps(model.lexicon, ensure_ascii=False).encode()),
+    }
+    files = {}
+    for role, (ending, data) in parts.items():
+        files[role] = f"{role}-{sha256(data)[:12]}{ending}"
+        write_bytes(folder / files[role], data)
+    index = {
+        "format_version": FORMAT_VERSION,
+        "architecture": asdict(model.network.architecture),
+        "labels": model.labels,
+        "search_limit": model.limit,
+        "spelling": asdict(model.spelling),
+        "files": files,
+        "origin": origin,
+    }
+    write_bytes(folder / INDEX, (json.dumps(index, indent=1, ensure_ascii=False) + "\n").encode())
+    for path in folder.iterdir():
+        if _PART.fullmatch(path.name) and path.name not in files.values():
+            path.unlink()
+
+
+def load(folder: Path) -> RNNG:
+    if not (folder / INDEX).is_file():
+        raise InputError(f"{folder} has no {INDEX}: give the folder that training wrote.")
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        if index["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has model format {index['format_version']}, and this version reads "
+                f"up to {FORMAT_VERSION}: upgrade the package."
+            )
+        parts = {role: _verified(folder, name) for role, name in index["files"].items()}
+        vocabulary = deserialize(Path(index["files"]["vocabulary"]).suffix, parts["vocabulary"])
+        network = restore(
+            Architecture(**index["architecture"]),
+            len(vocabulary.entries),
+            len(index["labels"]),
+            safetensors.torch.load(parts["weights"]),
+        )
+        defining = {key: value for key, value in index.items() if key != "origin"}
+        return RNNG(
+            network,
+            vocabulary,
+            index["labels"],
+            Spelling(**index["spelling"]),
+            json.loads(parts["lexicon"]),
+            int(index["search_limit"]),
+            sha256(json.dumps(defining, sort_keys=True).encode()),
+        )
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"The model in {folder} is damaged ({cause}): copy it again.") from None
+
+
+def _verified(folder: Path, name: str) -> bytes:
+    data = (folder / Path(name).name).read_bytes()
+    if sha256(data)[:12] not in name:
+        raise ValueError(f"{name} does not match its checksum")
+    return data
+
+
+def restore(
+    architecture: Architecture, n_pieces: int, n_labels: int, weights: dict[str, torch.Tensor]
+) -> Network:
+    if not all(x.isfinite().all() for x in weights.values()):
+        raise ValueError("some weights are not finite")
+    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
+        network = Network(architecture, n_pieces, n_labels)
+    network.load_state_dict(weights)
+    return network.eval()

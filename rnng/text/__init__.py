@@ -1,0 +1,1 @@
+"""Trees and text: treebank reading, transition systems, tokenisation and vocabularies."""

@@ -1,0 +1,226 @@
+"""From text as people type it to sentences of tokens as a model's treebank writes them.
+
+Every token remembers the whitespace-separated word it came from. A word's tokens depend
+on later words only through whether its full stop ends a sentence.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from anyascii import anyascii
+
+from rnng.text import spelling as marks
+from rnng.text.spelling import UNSPACED, Spelling
+
+_TITLES = "mr mrs ms dr prof st mt sr jr rev gen col lt sgt capt gov sen rep messrs mme mlle vs cf"
+_SHORTENED = "etc inc ltd co corp bros al approx dept ave blvd jan feb aug sept oct nov dec"
+_LEADS_ON = {f"{word}." for word in [*_TITLES.split(), "e.g", "i.e", "v"]}
+_ABBREVIATIONS = _LEADS_ON | {f"{word}." for word in _SHORTENED.split()}
+_BEFORE_NUMBER = {"no.", "fig.", "vol.", "p.", "pp.", "ca.", "c."}
+_OPENERS = {"The", "A", "An", "He", "She", "It", "We", "They", "This", "That", "But", "Then"}
+_INITIALS = re.compile(r"(?:[^\W\d_]{1,2}\.){2,}")
+_CLITIC = re.compile(r"(?i)(?<=\w)(n't|'(?:s|m|d|re|ve|ll))$|(?<=\.)'s$")
+_APOSTROPHE_FIRST = re.compile(r"(?i)'(s|m|d|re|ve|ll|em|til|tis|twas|cause|n'?|\d0s)")
+_FUSED = {"cannot": 3, "gonna": 3, "wanna": 3, "gotta": 3, "lemme": 3, "gimme": 3}
+_PREFIXES = {"non", "anti", "co", "cross", "e", "mid", "multi", "post", "pre", "re", "semi", "sub"}
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_PLAIN = _INVISIBLE | str.maketrans("’ʼ´‐‑", "'''--")
+_MARK = re.compile(
+    r"""(-[LR][RSC]B-|``|''|\.{2,}|-{2,}|[…—―–"“”„«»‘`()\[\]{};?!¿¡%$£€¥、。，！？：；（）「」『』・]"""
+    r"|(?<!\d)[,:]|[,:](?!\d))"
+)
+_ALIASES = {
+    **dict.fromkeys(["``", "„", "«"], marks.OPEN_DOUBLE),
+    **dict.fromkeys(["''", "»"], marks.CLOSE_DOUBLE),
+    **dict.fromkeys(["--", "---", "―", "–"], marks.DASH),
+    **dict(zip(["-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-"], "()[]{}", strict=True)),
+    "`": marks.OPEN_SINGLE,
+    "...": marks.ELLIPSIS,
+}
+_STOPS = {".", "?", "!", "。", "？", "！"}
+_QUOTE_ENDS = {marks.CLOSE_DOUBLE, marks.CLOSE_SINGLE, "」", "』"}
+_CLOSERS = _QUOTE_ENDS | {")", "]", "}", "）"}
+_LONGEST_WORD = 16
+
+
+class Token(NamedTuple):
+    """A token, and the index in its line of the word it is part of."""
+
+    text: str
+    word: int
+
+
+class Tokenizer:
+    def __init__(
+        self, spelling: Spelling, lexicon: Mapping[str, float], knows: Callable[[str], bool]
+    ) -> None:
+        self.spelling, self.lexicon, self.knows = spelling, lexicon, knows
+        self._split = cache(self._split_word)
+        self._spell = cache(self._respell)
+        self._total = sum(lexicon.values())
+
+    def __call__(self, line: str, tokenize: bool = True, split: bool = True) -> list[list[Token]]:
+        """The line's sentences. Without `tokenize`, each word is one token, as typed."""
+        words = line.split()
+        if not tokenize:
+            tokens = [Token(word, i) for i, word in enumerate(words)]
+            return self._sentences(tokens) if split else [tokens]
+        tokens = self._tokens(words)
+        sentences = self._sentences(tokens) if split else [tokens]
+        return [[Token(self._spell(text), i) for text, i in sentence] for sentence in sentences]
+
+    def _tokens(self, words: list[str]) -> list[Token]:
+        tokens: list[Token] = []
+        quote = ""  # the double quote that is open
+        for i, word in enumerate(words):
+            following = words[i + 1] if i + 1 < len(words) else ""
+            if word.lower() in _BEFORE_NUMBER and following[:1].isdigit() and self.spelling.english:
+                tokens.append(Token(word, i))
+                continue
+            parts = self._split(word)
+            last = not following or following in _OPENERS
+            for place, part in enumerate(parts):
+                if part == '"':
+                    before = any(map(_is_wordy, parts[:place]))
+                    after = any(map(_is_wordy, parts[place + 1 :]))
+                    opens = after if before != after else not quote
+                    part = marks.OPEN_DOUBLE if opens else marks.CLOSE_DOUBLE
+                elif part == marks.OPEN_DOUBLE and quote == "„":
+                    part = marks.CLOSE_DOUBLE
+                mark = part if part == "–" and self.knows(part) else _ALIASES.get(part, part)
+                if mark in (marks.OPEN_DOUBLE, marks.CLOSE_DOUBLE):
+                    quote = part if mark == marks.OPEN_DOUBLE else ""
+                if last and _is_shortened(part) and _CLOSERS.issuperset(parts[place + 1 :]):
+                    tokens += [Token(text, i) for text in _at_sentence_end(part, following)]
+                else:
+                    tokens.append(Token(mark, i))
+        return tokens
+
+    def _split_word(self, word: str) -> tuple[str, ...]:
+        word = unicodedata.normalize("NFC", word).translate(_PLAIN)
+        if self.spelling.english:
+            word = re.sub(r"(?<=\w)[‘`](?=\w)", "'", word)
+        parts = _MARK.split(word)  # text and marks alternate
+        return tuple(
+            token
+            for place, part in enumerate(parts)
+            for token in ([part] if place % 2 else self._split_text(part))
+            if token
+        )
+
+    def _split_text(self, text: str) -> list[str]:
+        if len(text) < 2:
+            return [marks.CLOSE_SINGLE if text == "'" else text]
+        if self.spelling.english and _APOSTROPHE_FIRST.fullmatch(text):
+            return [text]
+        if text[-1] == "." and not self._is_abbreviation(text):
+            return [*self._split_text(text[:-1]), "."]
+        if text[0] == "'":
+            return [marks.OPEN_SINGLE, *self._split_text(text[1:])]
+        if text[-1] == "'" and not (self.spelling.split_elisions and text.lower() in self.lexicon):
+            return [*self._split_text(text[:-1]), marks.CLOSE_SINGLE]
+        cut = None
+        if self.spelling.split_clitics:
+            clitic = _CLITIC.search(text)
+            cut = clitic.start() if clitic else _FUSED.get(text.lower())
+        elif self.spelling.split_elisions and "'" in text[:-1] and text not in self.lexicon:
+            cut = text.index("'") + 1
+            return [text[:cut], *self._split_text(text[cut:])]
+        if cut:
+            return [*self._split_text(text[:cut]), text[cut:]]
+        if text in self.lexicon:
+            return [text]
+        if self.spelling.unspaced and UNSPACED.search(text):
+            return self._segment(text)
+        prefixed = self.spelling.english and text.lower().partition("-")[0] in _PREFIXES
+        if self.spelling.split_hyphens and not prefixed:
+            return re.split(r"(?<=\w)(-)(?=\w)", text)
+        return [text]
+
+    def _is_abbreviation(self, text: str) -> bool:
+        if _INITIALS.fullmatch(text) or (len(text) == 2 and text.isupper() and text != "I."):
+            return True
+        if self.spelling.english and text.lower() in _ABBREVIATIONS:
+            return True
+        return self.lexicon.get(text, 0) > self.lexicon.get(text[:-1], 0)
+
+    def _segment(self, text: str) -> list[str]:
+        """The likeliest cut into known words. Unknown characters of one script stay together."""
+        unknown = 2 * math.log(self._total + 1)
+        best: list[tuple[float, list[str]]] = [(0.0, [])]
+        for end in range(1, len(text) + 1):
+            options = []
+            for start in range(max(0, end - _LONGEST_WORD), end):
+                word = text[start:end]
+                if word in self.lexicon or len(word) == 1:
+                    count = self.lexicon.get(word)
+                    cost = math.log(self._total / count) if count else unknown
+                    options.append((best[start][0] + cost, [*best[start][1], word]))
+            best.append(min(options))
+        tokens: list[str] = []
+        for script, run in groupby(best[-1][1], self._script_if_unknown):
+            tokens += ["".join(run)] if script else run
+        return tokens
+
+    def _script_if_unknown(self, word: str) -> str:
+        return "" if word in self.lexicon else unicodedata.name(word, "?")[:3]
+
+    def _respell(self, token: str) -> str:
+        if token in self.spelling.marks:
+            return self.spelling.marks[token]
+        token = token.replace("'", self.spelling.apostrophe)
+        if self.knows(token):
+            return token
+        # Accents and typographic variants give way to plain letters. Other scripts do not.
+        plain = "".join(anyascii(c) if _is_latin(c) else c for c in token)
+        options = (unicodedata.normalize("NFKC", token), plain)
+        return next((option for option in options if self.knows(option)), token)
+
+    def _sentences(self, tokens: list[Token]) -> list[list[Token]]:
+        sentences: list[list[Token]] = [[]]
+        lower_case = bool(tokens) and tokens[0].text.islower()
+        stop, quoted, begun = "", False, False
+        for place, token in enumerate(tokens):
+            closes = _ALIASES.get(token.text, token.text) in _CLOSERS or token.text == '"'
+            if stop and not closes and token.text not in _STOPS:
+                following = next(
+                    (t.text for t in tokens[place : place + 4] if _is_wordy(t.text)), ""
+                )
+                spaced = token.word != tokens[place - 1].word or stop in "。？！"
+                fresh = following and token.text not in (",", ";", ":", "、")
+                capital = not following[:1].islower() or (lower_case and stop == ".")
+                # In `"Who?" Ana asked.` the sentence goes on.
+                reported = quoted and stop != "." and _is_wordy(token.text)
+                if spaced and fresh and capital and not (reported and following not in _OPENERS):
+                    sentences.append([])
+                stop, quoted = "", False
+            if token.text in _STOPS and begun:
+                stop = token.text
+            quoted |= bool(stop) and token.text in _QUOTE_ENDS
+            begun |= any(map(str.isalpha, token.text))
+            sentences[-1].append(token)
+        return sentences
+
+
+def _is_wordy(token: str) -> bool:
+    return any(map(str.isalnum, token)) and token not in _ALIASES
+
+
+def _is_shortened(token: str) -> bool:
+    return token[-1] == "." and _is_wordy(token)
+
+
+def _is_latin(character: str) -> bool:
+    return unicodedata.name(character, "").startswith("LATIN")
+
+
+def _at_sentence_end(abbreviation: str, following: str) -> list[str]:
+    """One typed full stop may serve both an abbreviation and its sentence."""
+    if following and abbreviation.lower() in _LEADS_ON:
+        return [abbreviation]
+    return [abbreviation[:-1] if len(abbreviation) == 2 else abbreviation, "."]

@@ -1,0 +1,83 @@
+"""Trees in two forms: nested, for printing and scoring, and flat, for arithmetic.
+
+A flat tree lists its brackets and leaves in reading order as integers: a leaf is its
+index (>= 0), a closing bracket is CLOSE, and the opening of label i is `FIRST_LABEL - i`.
+Many trees lie end to end in one array.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+CLOSE, FIRST_LABEL = -1, -2
+DUMMY_TAG = "XX"
+
+
+class Leaf(NamedTuple):
+    word: str
+    tag: str = DUMMY_TAG
+
+
+@dataclass
+class Tree:
+    label: str
+    children: list["Tree | Leaf"]
+
+    def walk(self) -> Iterator["Tree | Leaf | None"]:
+        """Each phrase as it opens, each leaf, and None where a phrase closes."""
+        pending: list[Tree | Leaf | None] = [self]
+        while pending:
+            node = pending.pop()
+            yield node
+            if isinstance(node, Tree):
+                pending += [None, *reversed(node.children)]
+
+    def leaves(self) -> list[Leaf]:
+        return [node for node in self.walk() if isinstance(node, Leaf)]
+
+    def __str__(self) -> str:
+        parts = []
+        for node in self.walk():
+            if isinstance(node, Leaf):
+                parts.append(f" ({escape(node.tag)} {escape(node.word)})")
+            else:
+                parts.append(")" if node is None else f" ({escape(node.label)}")
+        return "".join(parts)[1:]
+
+
+def escape(word: str) -> str:
+    return re.sub(r"\s", "_", word.replace("(", "-LRB-").replace(")", "-RRB-"))
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The concatenation of `arange(start, start + length)`."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def stable_order(small: np.ndarray) -> np.ndarray:
+    """A stable argsort, by radix where the values allow it."""
+    fits = small.size == 0 or small.max() < 2**15
+    return np.argsort(small.astype(np.int16) if fits else small, kind="stable")
+
+
+class Brackets:
+    """Who contains whom in flat trees, found with one sort and no walk.
+
+    Sorted by depth, each opening bracket is directly followed by its children, where a
+    phrase is represented by its closing bracket. Phrases are numbered in that order.
+    """
+
+    def __init__(self, symbols: np.ndarray) -> None:
+        is_open, is_close = symbols <= FIRST_LABEL, symbols == CLOSE
+        self.depth = np.cumsum(is_open.view(np.int8) - is_close.view(np.int8))
+        order = stable_order(self.depth)
+        self.closes = order[is_close[order]]
+        order = order[self.depth[order] > 0]
+        heads = is_open[order]
+        self.opens = order[heads]
+        self.children = order[~heads]  # grouped by phrase
+        self.counts = np.diff(np.flatnonzero(heads), append=len(order)) - 1
+        self.firsts = np.cumsum(self.counts) - self.counts  # into `children`

@@ -1,0 +1,164 @@
+"""Vocabularies map a token to its pieces: several subwords, or one word or unknown-word class."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+from rnng.errors import InputError
+
+UNKNOWN = "<unk>"
+WORD_END = "▁"
+
+
+class Vocabulary(Protocol):
+    entries: list[str]
+    ends_token: np.ndarray  # for each entry
+
+    def encode(self, token: str) -> tuple[int, ...]: ...
+
+    def knows(self, token: str) -> bool: ...
+
+    def decode(self, pieces: Sequence[int]) -> str: ...
+
+    def shown(self, token: str) -> str:
+        """The token as the model sees it."""
+
+    def serialize(self) -> tuple[str, bytes]:
+        """A file ending that tells the kind, and the file's content."""
+
+
+class Subwords:
+    """SentencePiece, with pieces that mark the end of a token."""
+
+    def __init__(self, model: bytes) -> None:
+        self._model = model
+        self._processor = SentencePieceProcessor(model_proto=model)
+        self.entries = self._processor.id_to_piece(list(range(len(self._processor))))
+        self.ends_token = np.array([entry.endswith(WORD_END) for entry in self.entries])
+        self._unknown, self._end = self._processor.unk_id(), self._processor.piece_to_id(WORD_END)
+
+    @classmethod
+    def train(cls, counts: Mapping[str, int], size: int) -> "Subwords":
+        characters = len(set("".join(counts)))
+        if size < characters + 2:
+            raise InputError(
+                f"vocabulary.size={size}: the treebank has {characters} distinct characters, "
+                f"so give at least {characters + 2}."
+            )
+        model = io.BytesIO()
+        # Capped repeats would distort the counts, so they are spelled out, a line at a time.
+        lines = (
+            f"{word} " * min(left, 1 + 2000 // len(word))
+            for word, count in sorted(counts.items())
+            for left in range(count, 0, -(1 + 2000 // len(word)))
+        )
+        SentencePieceTrainer.train(
+            sentence_iterator=lines,
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=size,
+            hard_vocab_limit=False,
+            treat_whitespace_as_suffix=True,
+            character_coverage=1.0,
+            normalization_rule_name="identity",
+            max_sentence_length=2**15,
+            bos_id=-1,
+            eos_id=-1,
+            minloglevel=2,
+        )
+        return cls(model.getvalue())
+
+    def encode(self, token: str) -> tuple[int, ...]:
+        pieces = self._processor.encode(token) or [self._unknown]
+        # Whatever the token holds, its last piece and no other must end it.
+        inner = [self._unknown if self.ends_token[piece] else piece for piece in pieces[:-1]]
+        return (
+            (*inner, pieces[-1]) if self.ends_token[pieces[-1]] else (*inner, pieces[-1], self._end)
+        )
+
+    def knows(self, token: str) -> bool:
+        return self._unknown not in self.encode(token)
+
+    def decode(self, pieces: Sequence[int]) -> str:
+        return "".join(self.entries[piece] for piece in pieces).removesuffix(WORD_END) or UNKNOWN
+
+    def shown(self, token: str) -> str:
+        return token
+
+    def serialize(self) -> tuple[str, bytes]:
+        return ".model", self._model
+
+
+@dataclass
+class Words:
+    """Whole words. Others fall into a class by their shape, or else into UNKNOWN."""
+
+    entries: list[str]
+    n_reserved: int  # the first entries are classes, not words
+    lowercase: bool = False
+
+    def __post_init__(self) -> None:
+        self.ends_token = np.ones(len(self.entries), bool)
+        numbered = [(entry, i) for i, entry in enumerate(self.entries)]
+        self._classes = dict(numbered[: self.n_reserved])
+        self._words = dict(numbered[self.n_reserved :])
+
+    @classmethod
+    def train(cls, counts: Counter[str], min_count: int) -> "Words":
+        words = [w for w, count in counts.most_common() if count >= min_count and w != UNKNOWN]
+        classes = {unknown_class(word) for word, count in counts.items() if count < min_count}
+        reserved = sorted(classes | {UNKNOWN})
+        return cls(reserved + words, len(reserved))
+
+    def _cased(self, token: str) -> str:
+        return token.lower() if self.lowercase else token
+
+    def encode(self, token: str) -> tuple[int, ...]:
+        token = self._cased(token)
+        if token in self._words:
+            return (self._words[token],)
+        return (self._classes.get(unknown_class(token), self._classes[UNKNOWN]),)
+
+    def knows(self, token: str) -> bool:
+        return self._cased(token) in self._words
+
+    def decode(self, pieces: Sequence[int]) -> str:
+        return self.entries[pieces[0]]
+
+    def shown(self, token: str) -> str:
+        return self.decode(self.encode(token))
+
+    def serialize(self) -> tuple[str, bytes]:
+        fields = {
+            "entries": self.entries,
+            "n_reserved": self.n_reserved,
+            "lowercase": self.lowercase,
+        }
+        return ".json", json.dumps(fields, ensure_ascii=False).encode()
+
+
+def deserialize(ending: str, data: bytes) -> Vocabulary:
+    return Subwords(data) if ending == ".model" else Words(**json.loads(data))
+
+
+def unknown_class(word: str) -> str:
+    """The Berkeley parser's simple classes, under the names that rnng-pytorch gives them."""
+    stem = "cunk" if word[0].isupper() else "unk"
+    if word[0].isdigit() and word[-1].isdigit():
+        return f"<{stem}n>"
+    if len(word) <= 3:
+        return f"<{stem}>"
+    for ending in ("ing", "ed", "ly", "s", "est", "er", "ion", "ory"):
+        if word.endswith(ending):
+            return f"<{stem}{'ER' if ending == 'er' else ending}>"
+    if word.startswith("un"):
+        return f"<un{stem}>"
+    if word.endswith("al"):
+        return f"<{stem}al>"
+    return f"<{stem}{next((c for c in word[:-1] if c in '-.'), '')}>"

@@ -1,0 +1,110 @@
+"""Batches of wave schedules. Their order is a function of the seed and the epoch."""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader, Dataset
+
+from rnng.errors import InputError
+from rnng.models.corpus import Corpus
+from rnng.models.network import Network
+from rnng.models.schedule import Schedule, Scheduler
+from rnng.training.prepare import Prepared
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Batch:
+    schedule: Schedule
+    n_sentences: int  # over all devices
+    counts: bool  # false for the stand-in on a device that the batch did not reach
+
+    def to(self, device: torch.device, non_blocking: bool = True) -> "Batch":
+        return Batch(self.schedule.to(device), self.n_sentences, self.counts)
+
+
+@dataclass
+class _Shares(Dataset[Batch]):
+    """Turns the trees of a whole batch into this device's share of it."""
+
+    corpus: Corpus
+    scheduler: Scheduler
+    rank: int
+    world_size: int
+
+    def __getitem__(self, trees: np.ndarray) -> Batch:
+        mine = trees[self.rank :: self.world_size]
+        schedule = self.scheduler(*self.corpus.derive(mine if len(mine) else trees[:1]))
+        return Batch(schedule, len(trees), bool(len(mine)))
+
+
+@dataclass
+class _Order:
+    trees: np.ndarray
+    size: int
+    trainer: Trainer
+    seed: int | None  # None: in the treebank's order
+
+    def __len__(self) -> int:
+        return -(-len(self.trees) // self.size)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        trees = self.trees
+        if self.seed is not None:
+            trees = np.random.default_rng([self.seed, self.trainer.current_epoch]).permutation(
+                trees
+            )
+        yield from np.array_split(trees, len(self))
+
+
+class Treebanks(LightningDataModule):
+    def __init__(
+        self, prepared: Prepared, network: Network, batch_size: int, workers: int | None, seed: int
+    ) -> None:
+        super().__init__()
+        self.train, self.dev = (
+            Corpus(treebank, prepared.vocabulary, prepared.labels, network.strategy)
+            for treebank in (prepared.train, prepared.dev)
+        )
+        self.scheduler = Scheduler.of(network)
+        self.batch_size, self.workers, self.seed = batch_size, workers, seed
+        if self.dev.new_labels:
+            cause = f"labels that training never sees ({', '.join(self.dev.new_labels)})"
+            if not len(self.dev.usable):
+                raise InputError(f"Every dev tree has {cause}: give a matching data.dev.")
+            log.warning(
+                "Skipped %d dev trees with %s.", len(prepared.dev) - len(self.dev.usable), cause
+            )
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        return self._loader(self.train, self.batch_size, self.seed)
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self._loader(self.dev, max(self.batch_size, 256), None)
+
+    def _loader(self, corpus: Corpus, size: int, seed: int | None) -> DataLoader[Batch]:
+        trainer = self.trainer
+        assert trainer
+        workers = self.workers
+        if workers is None:
+            on_gpu = trainer.strategy.root_device.type == "cuda"
+            workers = min(4, (os.cpu_count() or 1) - 1) if on_gpu else 0
+        return DataLoader(
+            _Shares(corpus, self.scheduler, trainer.global_rank, trainer.world_size),
+            batch_size=None,
+            sampler=_Order(corpus.usable, size, trainer, seed),
+            collate_fn=_unchanged,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            generator=torch.Generator(),  # leaves the dropout stream alone
+        )
+
+
+def _unchanged(batch: Batch) -> Batch:
+    return batch

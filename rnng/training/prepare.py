@@ -1,0 +1,142 @@
+"""From treebank files to everything that the first step needs, cached by content."""
+
+import json
+import logging
+import zipfile
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from rnng import text
+from rnng.errors import InputError, require_choice, require_whole
+from rnng.files import hash_files, replacing, sha256
+from rnng.models.corpus import Corpus
+from rnng.models.model import LEXICON_SIZE
+from rnng.text.spelling import Spelling
+from rnng.text.transitions import Strategy
+from rnng.text.treebank import Reading, Treebank, read_treebank
+from rnng.text.trees import Leaf
+from rnng.text.vocabulary import Subwords, Vocabulary, Words, deserialize
+
+log = logging.getLogger(__name__)
+
+_CACHED_RUNS = 8
+
+
+@dataclass(frozen=True)
+class VocabularyOptions:
+    kind: str
+    size: int
+    min_count: int
+
+    def __post_init__(self) -> None:
+        require_choice("vocabulary.kind", self.kind, ("subword", "word"))
+        require_whole("vocabulary.size", self.size)
+        require_whole("vocabulary.min_count", self.min_count)
+
+
+@dataclass
+class Prepared:
+    train: Treebank
+    dev: Treebank
+    vocabulary: Vocabulary
+    labels: list[str]
+    spelling: Spelling
+    lexicon: dict[str, int]
+    limit: int
+
+
+@dataclass
+class Preparation:
+    train: list[Path]
+    dev: list[Path]
+    reading: Reading
+    options: VocabularyOptions
+    strategy: Strategy
+
+    def __post_init__(self) -> None:
+        settings = [asdict(self.reading), asdict(self.options), self.strategy.name]
+        contents = [hash_files(self.train), hash_files(self.dev)]
+        self.fingerprint = sha256(json.dumps([settings, contents]).encode())
+
+    def cached(self) -> Prepared:
+        # The reader's own source is part of the key, so an upgrade never meets a stale entry.
+        code = hash_files([Path(__file__), *sorted(Path(text.__file__).parent.glob("*.py"))])
+        names = [str(path) for path in self.train + self.dev]
+        key = sha256(json.dumps([self.fingerprint, code, names]).encode())
+        path = user_cache_path("rnng") / f"{key[:32]}.npz"
+        with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            return _read(path)
+        prepared = self.run()
+        with suppress(OSError):  # a full or read-only home only costs time
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _write(prepared, path)
+            for old in sorted(path.parent.glob("*.npz"), key=_modified)[:-_CACHED_RUNS]:
+                old.unlink()
+        return prepared
+
+    def run(self) -> Prepared:
+        train = read_treebank(self.train, self.reading)
+        train, dev = (
+            (train, read_treebank(self.dev, self.reading)) if self.dev else _hold_out(train)
+        )
+        counts = train.word_counts()
+        vocabulary: Vocabulary
+        if self.options.kind == "subword":
+            vocabulary = Subwords.train(counts, self.options.size)
+        else:
+            vocabulary = Words.train(counts, self.options.min_count)
+        labels = [] if self.strategy.name == "flat" else train.used_labels()
+        corpus = Corpus(train, vocabulary, labels, self.strategy)
+        blocks = np.array_split(corpus.usable, 1 + len(train) // 2000)
+        streaks = [self.strategy.longest_streak(corpus.derive(block)[0]) for block in blocks]
+        limit = max(self.strategy.default_limit, *streaks)
+        frequent = (item for item in counts.most_common(LEXICON_SIZE) if vocabulary.knows(item[0]))
+        return Prepared(train, dev, vocabulary, labels, Spelling.of(counts), dict(frequent), limit)
+
+
+def _modified(path: Path) -> float:
+    return path.stat().st_mtime
+
+
+def _hold_out(treebank: Treebank) -> tuple[Treebank, Treebank]:
+    if len(treebank) < 2:
+        raise InputError("One tree is too few to hold some out: give more, or give data.dev.")
+    trees = np.arange(len(treebank))
+    held = trees[:: max(20, -(-len(trees) // 2000))]
+    train = treebank.part(np.setdiff1d(trees, held))
+    train.skipped = [*treebank.skipped, f"No data.dev: {len(held)} training trees are held out."]
+    return train, treebank.part(held)
+
+
+def _write(prepared: Prepared, path: Path) -> None:
+    ending, vocabulary = prepared.vocabulary.serialize()
+    banks = [prepared.train, prepared.dev]
+    notes = [
+        [[bank.leaves, bank.labels, bank.skipped] for bank in banks],
+        ending,
+        prepared.labels,
+        asdict(prepared.spelling),
+        prepared.lexicon,
+        prepared.limit,
+    ]
+    blobs = [np.frombuffer(data, np.uint8) for data in (json.dumps(notes).encode(), vocabulary)]
+    with replacing(path) as temporary:
+        np.savez(temporary, *blobs, *(x for bank in banks for x in (bank.symbols, bank.starts)))
+
+
+def _read(path: Path) -> Prepared:
+    with np.load(path) as archive:
+        notes, vocabulary, *arrays = (archive[name] for name in archive.files)
+    banks, ending, labels, spelling, lexicon, limit = json.loads(notes.tobytes())
+    train, dev = (
+        Treebank(symbols, starts, [Leaf(*leaf) for leaf in leaves], names, skipped)
+        for symbols, starts, (leaves, names, skipped) in zip(
+            arrays[::2], arrays[1::2], banks, strict=True
+        )
+    )
+    vocabulary = deserialize(ending, vocabulary.tobytes())
+    return Prepared(train, dev, vocabulary, labels, Spelling(**spelling), lexicon, limit)
