@@ -49,9 +49,9 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Filter:
-    k: int
-    m: int
+class ParticleFilter:
+    k: int = 10
+    m: int | None = None  # k: the plain filter
     scheme: str = "multinomial"
     channel: Channel = field(default=Channel(), repr=False, compare=False)
 
@@ -59,19 +59,25 @@ class Filter:
 
     def __post_init__(self) -> None:
         require_whole("decoder.k", self.k)
-        require_whole("decoder.m", self.m)
+        require_whole("decoder.m", self.samples)
         require_choice("decoder.scheme", self.scheme, SCHEMES)
-        if self.m < self.k:
+        if self.samples < self.k:
             raise InputError(f"decoder.m={self.m} is below decoder.k={self.k}: give m >= k.")
-        if self.m > MAX_SAMPLES:
-            raise InputError(f"{self.m:,} particles: use at most {MAX_SAMPLES:,}, and more runs.")
+        if self.samples > MAX_SAMPLES:
+            raise InputError(
+                f"{self.samples:,} particles: use at most {MAX_SAMPLES:,}, and more runs."
+            )
+
+    @property
+    def samples(self) -> int:
+        return self.k if self.m is None else self.m
 
     def demand(self, runs: int, n_actions: int) -> tuple[int, int]:
         # Samples mostly take the same few paths.
-        return 10 * math.isqrt(self.m * runs), 200 * self.m * runs
+        return 10 * math.isqrt(self.samples * runs), 200 * self.samples * runs
 
     def step(self, arena: Arena, kept: Kept, word: Word) -> Step:
-        reading = self.channel.read(arena, kept, spread(kept, self.m, word.keys), word)
+        reading = self.channel.read(arena, kept, spread(kept, self.samples, word.keys), word)
         logp, log_weights = normalise(reading.log_weights)
         weights = log_weights.exp_()
         identities = torch.add(reading.token, reading.states, alpha=len(reading.table))
@@ -94,13 +100,3 @@ def _either(use_old: Tensor, old: Kept, new: Kept) -> Kept:
     fills = (0, -math.inf, 0)
     padded = (torch.nn.functional.pad(x, missing, value=v) for x, v in zip(old, fills, strict=True))
     return Kept(*(a.where(use_old[:, None], b) for a, b in zip(padded, new, strict=True)))
-
-
-def particle(k: int = 10, scheme: str = "multinomial") -> Filter:
-    """The plain filter: k particles, each extended once."""
-    return Filter(k, k, scheme)
-
-
-def resampling(k: int = 10, m: int = 100, scheme: str = "multinomial") -> Filter:
-    """The resampling filter: m samples inside a word, k analyses between words."""
-    return Filter(k, m, scheme)

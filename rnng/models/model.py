@@ -27,6 +27,7 @@ class Model(ABC):
     spelling: Spelling
     lexicon: Mapping[str, float]  # frequent training words and their counts, commonest first
     sha256: str = ""  # of the files it was read from
+    can_fail = False  # whether a sentence can have probability zero
 
     @abstractmethod
     def arena(self, n_bytes: int, device: torch.device, dtype: torch.dtype) -> Arena: ...

@@ -44,6 +44,8 @@ class Linear:
 
 def outer_sum(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`: a weight's gradient."""
+    if _use_onednn(left) and _use_onednn(right):
+        return torch.ops.mkldnn._linear_pointwise(right.T, left.T, None, "none", [], "").T
     return left.T @ right
 
 

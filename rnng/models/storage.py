@@ -25,13 +25,15 @@ INDEX = "model.json"
 _PART = re.compile(r"(\.partial-\w+-)?(weights|vocabulary|lexicon)-[0-9a-f]{12}\.\w+")
 
 
-def save(
-    model: RNNG, folder: Path, origin: dict[str, Any], dtype: torch.dtype = torch.float32
-) -> None:
+def _compact(x: torch.Tensor) -> torch.Tensor:
+    """Half precision where that loses nothing."""
+    x = x.cpu().contiguous()
+    return x.half() if torch.equal(x.half().to(x.dtype), x) else x
+
+
+def save(model: RNNG, folder: Path, origin: dict[str, Any]) -> None:
     """`origin` says how the model was made; nothing reads it back."""
-    weights = {
-        name: x.to("cpu", dtype).contiguous() for name, x in model.network.state_dict().items()
-    }
+    weights = {name: _compact(x) for name, x in model.network.state_dict().items()}
     parts = {
         "weights": (".safetensors", safetensors.torch.save(weights)),
         "vocabulary": model.vocabulary.serialize(),

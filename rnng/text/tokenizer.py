@@ -55,6 +55,12 @@ class Token(NamedTuple):
     word: int
 
 
+def words_of(line: str) -> list[str]:
+    """Whitespace-separated words, less any that consist of invisible characters."""
+    words = line.split()
+    return words if line.isascii() else [word for word in words if word.translate(_INVISIBLE)]
+
+
 class Tokenizer:
     def __init__(
         self, spelling: Spelling, lexicon: Mapping[str, float], knows: Callable[[str], bool]
@@ -66,13 +72,24 @@ class Tokenizer:
 
     def __call__(self, line: str, tokenize: bool = True, split: bool = True) -> list[list[Token]]:
         """The line's sentences. Without `tokenize`, each word is one token, as typed."""
-        words = line.split()
+        words = words_of(line)
         if not tokenize:
             tokens = [Token(word, i) for i, word in enumerate(words)]
             return self._sentences(tokens) if split else [tokens]
         tokens = self._tokens(words)
         sentences = self._sentences(tokens) if split else [tokens]
         return [[Token(self._spell(text), i) for text, i in sentence] for sentence in sentences]
+
+    def respell(self, tokens: list[str]) -> list[str]:
+        """Another treebank's tokens, one for one, with those the model lacks written its way."""
+        spelled, n_quotes = [], 0
+        for token in tokens:
+            plain = token.translate(_PLAIN) or token
+            if token == '"':
+                plain = marks.CLOSE_DOUBLE if n_quotes % 2 else marks.OPEN_DOUBLE
+                n_quotes += 1
+            spelled.append(token if self.knows(token) else self._spell(_ALIASES.get(plain, plain)))
+        return spelled
 
     def _tokens(self, words: list[str]) -> list[Token]:
         tokens: list[Token] = []

@@ -1,0 +1,2 @@
+# True prefix probabilities of a PCFG.
+name: exact

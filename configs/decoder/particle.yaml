@@ -1,0 +1,4 @@
+# The particle filter: k particles, each extended once.
+name: particle
+k: 10
+scheme: multinomial    # how k are drawn: multinomial, systematic or optimal

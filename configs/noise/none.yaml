@@ -1,0 +1,2 @@
+# Every word is perceived and remembered as it is.
+name: none

@@ -1,0 +1,1 @@
+"""Studies: stimulus files, surprisal tables, effects, reading times and pictures."""

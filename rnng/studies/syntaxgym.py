@@ -1,0 +1,65 @@
+"""Accuracy on SyntaxGym suites."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rnng.errors import InputError
+from rnng.studies import surprisal
+from rnng.studies.formulas import region_and_condition
+from rnng.studies.parser import Parser
+from rnng.studies.stimuli import Stimuli
+from rnng.studies.suites import Suite
+
+_NOT_IN_HU_2020 = {"fgd-embed3", "fgd-embed4", "nn-nv-rpl"}
+
+RegionValues = dict[tuple[str, str, int], float]  # by item, condition and region
+
+
+def accuracy(parser: Parser, stimuli: Stimuli) -> pd.DataFrame:
+    """A row for each suite, then the mean. `accuracy` is of the first prediction."""
+    if not stimuli.suites or not all(row.regions for row in stimuli.rows):
+        raise InputError("task=syntaxgym needs SyntaxGym suites: give .json files or their folder.")
+    for suite in stimuli.suites:
+        _score(suite, {})  # finds a faulty formula before any decoding
+    tokens = surprisal.read(parser, stimuli).table(level="token")
+    by_suite = dict(list(tokens.groupby("suite")))
+    table = pd.DataFrame([_score(s, _region_values(s, by_suite[s.name])) for s in stimuli.suites])
+    means = {"mean": table}
+    in_paper = table[~table["suite"].isin(_NOT_IN_HU_2020)]
+    if 0 < len(in_paper) < len(table):
+        means["mean_hu2020"] = in_paper
+    rows = [(name, part["items"].sum(), part["accuracy"].mean()) for name, part in means.items()]
+    return pd.concat([table, pd.DataFrame(rows, columns=table.columns[:3])], ignore_index=True)
+
+
+def _region_values(suite: Suite, tokens: pd.DataFrame) -> RegionValues:
+    regions = tokens.groupby(["item", "condition", "region_number"])["surprisal_bits"]
+    values = regions.max() - regions.min() if suite.metric == "range" else regions.agg(suite.metric)
+    return values.to_dict()
+
+
+def _score(suite: Suite, values: RegionValues) -> dict[str, object]:
+    if not suite.predictions:
+        raise InputError(f"The suite {suite.name} has no predictions: add a formula.")
+    items = list(dict.fromkeys(item for item, _ in suite.sentences))
+    row: dict[str, object] = {"suite": suite.name, "items": len(items)}
+    for n, prediction in enumerate(suite.predictions, 1):
+        with np.errstate(invalid="ignore"):  # inf - inf fails every comparison
+            held = prediction.evaluate(partial(_lookup, suite, items, values))
+        row["accuracy" if n == 1 else f"accuracy_{n}"] = float(np.mean(held))
+    return row
+
+
+def _lookup(suite: Suite, items: list[str], values: RegionValues, atom: str) -> np.ndarray:
+    region, condition = region_and_condition(atom)
+    found = []
+    for item in items:
+        numbers = [r.number for r in suite.sentences.get((item, condition), [])]
+        wanted = [number for number in numbers if region in (None, number)]
+        if not wanted:
+            raise InputError(f"Suite {suite.name}: item {item} has no {atom}. Check the formula.")
+        # An empty region has no tokens, and counts as 0.
+        found.append(sum(values.get((item, condition, number), 0.0) for number in wanted))
+    return np.array(found)
