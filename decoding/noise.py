@@ -19,8 +19,9 @@ from decoding.errors import InputError, require_positive, require_rate, require_
 from decoding.particles import Channel, Reading
 from decoding.proposal import Ready, Samples, advance, shift_distinct
 from decoding.protocol import END, LOG_ZERO, Arena, Kept, Token, Word, pad
-from decoding.randomness import categorical, derive, digest, uniform
-from decoding.weights import merge, normalise
+from decoding.randomness import categorical, derive, digest, fan_out, uniform
+from decoding.resampling import systematic
+from decoding.weights import first_of_equals, merge, normalise
 
 _SHORT_LENGTH, _N_SHORT = 3, 32
 
@@ -115,8 +116,15 @@ class EditChannel(Channel):
         return found
 
     def read(self, arena: Arena, kept: Kept, samples: Samples, word: Word) -> Reading:
+        reading = self._perceive(arena, kept, samples, word)
+        probes = _favouring_rare_beliefs(kept, samples, word.keys)
+        after = self._perceive(arena, kept, probes, word).log_weights
+        reading.measures["eis_bits"] = _error_signal(kept, probes, after)
+        return reading
+
+    def _perceive(self, arena: Arena, kept: Kept, samples: Samples, word: Word) -> Reading:
         device, noise = arena.device, self.noise
-        prior, earlier = samples.log_weights, kept.beliefs.gather(1, samples.source)
+        earlier = kept.beliefs.gather(1, samples.source)
         insertable = torch.tensor([token in self._short for token in word.tokens], device=device)
         insert_rate = noise.insert * insertable[word.index, None].double()
         inserted = uniform(samples.keys, "insert") < insert_rate
@@ -140,7 +148,6 @@ class EditChannel(Channel):
             log_weights,
             table,
             beliefs=_believe(earlier, missed, table, token),
-            measures={"eis_bits": _error_signal(earlier, prior, log_weights, samples.source)},
         )
 
 
@@ -210,12 +217,36 @@ def _believe(earlier: Tensor, missed: Unseen, table: Tensor, token: Tensor) -> T
     return extended(beliefs.view_as(earlier), table[token])
 
 
-def _error_signal(earlier: Tensor, prior: Tensor, posterior: Tensor, source: Tensor) -> Tensor:
+def _favouring_rare_beliefs(kept: Kept, samples: Samples, keys: Tensor) -> Samples:
+    """A second set of samples, which only measures the signal and never enters memory.
+
+    The signal's error comes from rare beliefs, whose likelihood rests on few samples. It is
+    least when each belief gets samples in proportion to the square root of its probability.
+    """
+    beliefs = kept.beliefs.gather(1, samples.source)
+    first = first_of_equals(beliefs)
+    shares = merge(samples.log_weights.exp(), beliefs).gather(1, first)
+    rates = samples.log_weights.exp() / shares.sqrt()
+    rates = (rates / rates.sum(1, keepdim=True)).nan_to_num(1.0)
+    m, keys = rates.shape[1], derive(keys, digest("probe"))
+    chosen, _ = systematic(rates, beliefs, m, keys)
+    log_weights = (samples.log_weights - (m * rates).log()).gather(1, chosen)
+    return Samples(
+        samples.source.gather(1, chosen),
+        samples.states.gather(1, chosen),
+        log_weights,
+        fan_out(keys, m),
+    )
+
+
+def _error_signal(kept: Kept, probes: Samples, posterior: Tensor) -> Tensor:
     """KL divergence, in bits, of the beliefs about earlier words after a token from those before.
 
     The plain estimate is too high by about c / particles. Each half of the memory is too
     high by twice that, so a jackknife over the halves cancels the term.
     """
+    prior, source = probes.log_weights, probes.source
+    earlier = kept.beliefs.gather(1, source)
 
     def divergence(included: Tensor) -> Tensor:
         p, q = (

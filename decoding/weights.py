@@ -17,8 +17,12 @@ def normalise(log_weights: Tensor) -> tuple[Tensor, Tensor]:
     return total, log_ratio(log_weights, total[:, None])
 
 
+def first_of_equals(identities: Tensor) -> Tensor:
+    """For each entry, the first place in its row that holds the same identity."""
+    ordered, order = identities.sort(dim=1, stable=True)
+    return order.gather(1, torch.searchsorted(ordered, identities.contiguous()))
+
+
 def merge(weights: Tensor, identities: Tensor) -> Tensor:
     """Move the weight of equal identities in a row onto the first of them."""
-    ordered, order = identities.sort(dim=1, stable=True)
-    first = order.gather(1, torch.searchsorted(ordered, identities.contiguous()))
-    return torch.zeros_like(weights).scatter_add_(1, first, weights)
+    return torch.zeros_like(weights).scatter_add_(1, first_of_equals(identities), weights)

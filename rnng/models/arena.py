@@ -24,6 +24,7 @@ class NetworkArena:
         self,
         network: Network,
         ends_token: Tensor,
+        frequencies: Tensor,
         limit: int,
         n_bytes: int,
         device: torch.device,
@@ -35,7 +36,7 @@ class NetworkArena:
         self.device, self.n_actions = device, OPEN + network.n_labels
         self._strategy, self._limit = network.strategy, limit
         self._exact = torch.promote_types(dtype, torch.float32)
-        self._block = 1024 if device.type == "cpu" else 2**16  # rows that stay in cache
+        self._block = 2048 if device.type == "cpu" else 2**16  # rows that stay in cache
         self._ends_token = ends_token.to(device)
         embeddings, bias = take(network.embeddings), take(network.piece_bias)
         self._pieces, labels, self._start = embeddings.split(
@@ -76,8 +77,8 @@ class NetworkArena:
         self._vectors, self._contexts, normalisers, *lstm = self._store.columns
         self._normalisers = normalisers[:, 0]  # of the vocabulary softmax; NaN until needed
         self._layers = list(zip(lstm[0::2], lstm[1::2], strict=True))
-        # The bias stands in for frequency. Any choice gives the same results.
-        common = self._piece_bias.topk(min(_N_COMMON, len(self._pieces))).indices
+        # Any choice of common pieces gives the same results; a good one gives them sooner.
+        common = frequencies.topk(min(_N_COMMON, len(frequencies))).indices.to(device)
         self._is_common = torch.zeros_like(self._ends_token).index_fill_(0, common, True)
         self._common_pieces = Linear(self._pieces[common], self._piece_bias[common])
 
@@ -211,7 +212,7 @@ class NetworkArena:
 
     @property
     def _softmax_block(self) -> int:
-        return max(16, self._block * 1024 // len(self._pieces))
+        return max(16, self._block * 2048 // len(self._pieces))
 
     def _logit(self, contexts: Tensor, pieces: Tensor) -> Tensor:
         products = contexts.to(self._exact) * self._pieces.index_select(0, pieces)
@@ -301,5 +302,4 @@ class NetworkArena:
 
 def _log_total(logits: Tensor) -> Tensor:
     """logsumexp over each row, through the fused softmax kernel, which is faster."""
-    peak, at = logits.max(1, keepdim=True)
-    return (peak - logits.log_softmax(1).gather(1, at))[:, 0]
+    return logits[:, 0] - logits.log_softmax(1)[:, 0]

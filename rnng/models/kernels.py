@@ -72,7 +72,8 @@ def forward_wave(
         column = (start + inner)[None, :]
         if DROPOUT:
             x = (x * tl.load(masks + column)).to(x.dtype)
-        tl.store(reads + place[:, None] * 2 * WIDTH + column, x, exists & (tl.program_id(1) == 0))
+        if tl.program_id(1) == 0:
+            tl.store(reads + place[:, None] * 2 * WIDTH + column, x, exists)
         i = tl.dot(x, tl.load(weights + start), i, input_precision="ieee")
         f = tl.dot(x, tl.load(weights + start + 2 * WIDTH * WIDTH), f, input_precision="ieee")
         g = tl.dot(x, tl.load(weights + start + 4 * WIDTH * WIDTH), g, input_precision="ieee")
@@ -157,9 +158,10 @@ def backward_inputs(
     source = tl.load(sources + 2 * cell + first_column // WIDTH, exists, 0)[:, None]
     gates += place[:, None] * 4 * WIDTH + inner[None, :]
     weights += op * 8 * WIDTH * WIDTH + inner[:, None] * 2 * WIDTH + column
+    n_gates = tl.where(op == _COMPOSE, 1, 4)
     total = tl.zeros((ROWS, DEPTH), tl.float32)
     for start in range(0, 4 * WIDTH, DEPTH):
-        written = exists[:, None] & ((op != _COMPOSE) | (start < WIDTH))
+        written = exists[:, None] & (start + inner < n_gates * WIDTH)[None, :]
         d_gates = tl.load(gates + start, written, 0.0)
         total = tl.dot(d_gates, tl.load(weights + start * 2 * WIDTH), total, input_precision="ieee")
     if DROPOUT:

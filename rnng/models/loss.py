@@ -91,7 +91,7 @@ class _PieceLoss(torch.autograd.Function):
         )
         nats, d_contexts = [], []
         for block, wanted in zip(contexts.split(rows), pieces[:, None].split(rows), strict=True):
-            logp = project(block).log_softmax(1, dtype=exact)
+            logp = project(block).to(exact).log_softmax(1)
             nats.append(-logp.gather(1, wanted)[:, 0])
             if learn:
                 d_logits = logp.exp_().scatter_(1, wanted, -1.0, reduce="add")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import torch
 
@@ -72,4 +73,10 @@ class RNNG(Model):
 
     def arena(self, n_bytes: int, device: torch.device, dtype: torch.dtype) -> Arena:
         ends_token = torch.from_numpy(self.vocabulary.ends_token)
-        return NetworkArena(self.network, ends_token, self.limit, n_bytes, device, dtype)
+        # How often each piece starts a token. Without counts, early pieces are the common ones.
+        frequencies = 1 / torch.arange(1, len(ends_token) + 1)
+        for word, count in islice(self.lexicon.items(), 1000):
+            frequencies[self.vocabulary.encode(word)[0]] += count
+        return NetworkArena(
+            self.network, ends_token, frequencies, self.limit, n_bytes, device, dtype
+        )

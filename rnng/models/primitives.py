@@ -14,13 +14,17 @@ _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_ca
 
 
 def _use_onednn(weight: Tensor) -> bool:
-    return _ONEDNN and weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= 2**15
+    if not (_ONEDNN and weight.is_cpu and weight.numel() >= 2**15):
+        return False
+    if weight.dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return weight.dtype == torch.float32
 
 
 def _rounded(rows: int) -> int:
     """oneDNN compiles a kernel for each shape, so row counts come from a short list."""
     step = 1 << max(2, rows.bit_length() - 4)
-    return -(-rows // step) * step
+    return max(1, -(-rows // step)) * step
 
 
 class Linear:
@@ -33,9 +37,8 @@ class Linear:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight.contiguous(), 128)
 
     def __call__(self, x: Tensor) -> Tensor:
-        if not self.onednn or not len(x):
-            weight = self.weight.to_dense() if self.onednn else self.weight
-            return torch.nn.functional.linear(x, weight, self.bias)
+        if not self.onednn:
+            return torch.nn.functional.linear(x, self.weight, self.bias)
         rows = len(x)
         if _rounded(rows) > rows:
             x = torch.cat([x, x.new_zeros(_rounded(rows) - rows, x.shape[1])])
@@ -44,8 +47,11 @@ class Linear:
 
 def outer_sum(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`: a weight's gradient."""
-    if _use_onednn(left) and _use_onednn(right):
-        return torch.ops.mkldnn._linear_pointwise(right.T, left.T, None, "none", [], "").T
+    if left.dtype == torch.float32 and _use_onednn(left) and _use_onednn(right):
+        # With gaps between its rows, a matrix would get oneDNN's slow reference kernel.
+        return torch.ops.mkldnn._linear_pointwise(
+            right.T, left.contiguous().T, None, "none", [], ""
+        ).T
     return left.T @ right
 
 

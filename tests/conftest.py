@@ -1,0 +1,86 @@
+import io
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import rnng
+from rnng.cli import main
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _nothing_outside(tmp_path_factory):
+    for name in ("XDG_CACHE_HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+        os.environ[name] = str(tmp_path_factory.mktemp("home"))
+    os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("RNNG_SHARED"):
+        pytest.skip("RNNG_SHARED does not name the folder of third-party test data")
+    return Path(os.environ["RNNG_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def english():
+    return rnng.load("english")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    return request.param
+
+
+class Command:
+    """Runs a command in this process, in an empty folder."""
+
+    def __init__(self, entry, capsys, monkeypatch):
+        self.entry, self.capsys, self.monkeypatch = entry, capsys, monkeypatch
+
+    def __call__(self, *arguments):
+        self.monkeypatch.setattr(sys, "argv", ["command", *map(str, arguments)])
+        self.capsys.readouterr()
+        self.entry()
+        out, self.log = self.capsys.readouterr()
+        return out
+
+    def table(self, *arguments):
+        return pd.read_csv(io.StringIO(self(*arguments)), sep="\t", keep_default_na=False)
+
+    def error(self, *arguments):
+        with pytest.raises(SystemExit) as stopped:
+            self(*arguments)
+        assert stopped.value.code.startswith("Error: ") and "\n" not in stopped.value.code
+        return stopped.value.code
+
+
+@pytest.fixture
+def evaluate(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    return Command(main.evaluate, capsys, monkeypatch)
+
+
+@pytest.fixture
+def train(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    return Command(main.train, capsys, monkeypatch)

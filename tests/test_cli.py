@@ -1,0 +1,236 @@
+"""evaluate.py: options, faults, sweeps and stored models."""
+
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+import rnng
+from rnng.cli import settings
+from rnng.files import DATA, replacing
+from rnng.models import storage
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_command_and_api_agree_and_leave_only_what_was_asked(evaluate, english):
+    options = ["input=demo", "decoder=resampling", "decoder.k=2", "decoder.m=9", "runs=3", "seed=5"]
+    assert evaluate(*options, "output=new/out.tsv") == ""
+    assert sorted(map(str, Path().rglob("*"))) == [
+        "new",
+        "new/out.tsv",
+        "new/out.tsv.settings.json",
+    ]
+    wanted = rnng.surprisal(
+        english, rnng.read_stimuli("demo"), rnng.ParticleFilter(2, 9), runs=3, seed=5
+    )
+    found = pd.read_csv("new/out.tsv", sep="\t")
+    assert (
+        list(found) == "sentence_id word_id word tokens unknown surprisal_bits surprisal_sd".split()
+    )
+    pd.testing.assert_frame_equal(found, wanted, check_dtype=False)
+    beside = json.loads(Path("new/out.tsv.settings.json").read_bytes())
+    assert (beside["settings"]["seed"], beside["model_sha256"]) == (5, english.sha256)
+    runs = evaluate.table(*options, "per_run=true").groupby(["sentence_id", "word_id"])[
+        "surprisal_bits"
+    ]
+    assert list(runs.mean()) == pytest.approx(list(found["surprisal_bits"]))
+    assert list(runs.std()) == pytest.approx(list(found["surprisal_sd"]), abs=1e-5)
+
+
+def test_shards_add_up(evaluate):
+    options = ["input=demo", "decoder=particle", "runs=2"]
+    shards = pd.concat(
+        [evaluate.table(*options, f"shard={i}/3") for i in (1, 2, 3)], ignore_index=True
+    )
+    pd.testing.assert_frame_equal(shards, evaluate.table(*options), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "input=FILE"),
+        ("input=missing.txt", "No file found at missing.txt"),
+        ("input=demo decoder.k=0", "at least 1"),
+        ("input=demo decoder.k=2.5", "whole number"),
+        ("input=demo decoder.k=1,2", "add -m"),
+        ("input=demo k=3", "did you mean decoder.k"),
+        ("input=demo modle=x", "did you mean model"),
+        ("input=demo decoder.m=5", "decoder=beam takes"),
+        ("input=demo decoder=resampling decoder.k=9 decoder.m=5", "m >= k"),
+        ("input=demo decoder=greedy", "choose one of beam"),
+        ("input=demo decoder=particle decoder.scheme=x", "multinomial"),
+        ("input=demo decoder=exact", "needs a PCFG"),
+        ("input=demo noise=edit", "decoder=particle"),
+        ("input=demo runs=0", "runs=0"),
+        ("input=demo end=maybe", "true or false"),
+        ("input=demo model=nowhere", "No model at"),
+        ("input=demo model=.", "has no model.json"),
+        ("input=demo device=cuda:99", "no such GPU"),
+        ("input=demo shard=9/2", "i/n"),
+        ("input=demo plot=a.png", "no effect"),
+        ("input=demo output=.", "is a folder"),
+        ("input=demo memory_gib=0.0001", "raise memory_gib"),
+        ("input=demo task=syntaxgym", "needs SyntaxGym"),
+        ("input=demo task=effects", "critical"),
+        ("input=demo experiment=english", "choose one of garden_paths"),
+        ("--input demo", "name=value"),
+    ],
+)
+def test_faults_get_one_line(evaluate, arguments, cause):
+    assert cause in evaluate.error(*arguments.split())
+
+
+@pytest.mark.parametrize(
+    ("grammar", "cause"),
+    [
+        ("S -> 'a' [0.5]", "do not sum to 1"),
+        ("S -> a [1.0]", "put it in quotes"),
+        ("S -> S 'a' [1.0]", "never reaches a word"),
+        ("S -> 'a' [0.5] | [0.5]", "empty"),
+        ("", "No productions"),
+    ],
+)
+def test_faulty_grammars(evaluate, grammar, cause):
+    Path("g.pcfg").write_text(grammar)
+    assert cause in evaluate.error("input=demo", "model=g.pcfg")
+
+
+def test_no_output_replaces_an_input(evaluate):
+    Path("in.txt").write_text("the dog arrived\n")
+    os.link("in.txt", "alias.txt")
+    shutil.copy(DATA / "grammars" / "npz.pcfg", "g.pcfg")
+    for option in ("output=./in.txt", "output=alias.txt", "analyses=in.txt", "output=g.pcfg"):
+        assert "also an input" in evaluate.error("input=in.txt", "model=g.pcfg", option)
+    assert Path("in.txt").read_text() == "the dog arrived\n"
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (tmp_path / "out").write_text("old")
+    with pytest.raises(OSError, match="full"), replacing(tmp_path / "out") as temporary:
+        temporary.write_text("half")
+        raise OSError("full")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_damaged_and_newer_models(evaluate):
+    shutil.copytree(DATA / "models" / "english", "m")
+    index = json.loads(Path("m/model.json").read_bytes())
+    Path("m/model.json").write_text(json.dumps(index | {"format_version": 99}))
+    assert "upgrade" in evaluate.error("input=demo", "model=m")
+    Path("m/model.json").write_text(json.dumps(index))
+    weights = Path("m", index["files"]["weights"])
+    weights.write_bytes(weights.read_bytes()[:-1] + b"\1")
+    assert "checksum" in evaluate.error("input=demo", "model=m")
+    Path("m/model.json").write_text("{")
+    assert "damaged" in evaluate.error("input=demo", "model=m")
+
+
+def test_format_1_still_opens():
+    """The folder is frozen: a later format needs a migration, not a new fixture."""
+    table = rnng.surprisal(ROOT / "tests" / "format_1", "the goat qx7z slept.", rnng.Beam(3))
+    assert list(table["surprisal_bits"]) == pytest.approx(
+        [10.1364, 7.9894, 8.2662, 16.4395], abs=1e-3
+    )
+    assert list(table["unknown"]) == [False, False, True, False]
+
+
+def test_saving_and_loading_loses_nothing(english, tmp_path):
+    storage.save(english, tmp_path, {})
+    assert rnng.load(tmp_path).sha256 == english.sha256
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 10_000_000
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def test_checkpoints_run_no_code(evaluate):
+    torch.save({"args": Trap()}, "trap.pt")
+    Path("bare.pt").write_bytes(pickle.dumps(Trap()))
+    Path("empty.pt").touch()
+    assert "mkdir" in evaluate.error("input=demo", "model=trap.pt")
+    for name in ("bare.pt", "empty.pt"):
+        assert "not an rnng-pytorch checkpoint" in evaluate.error("input=demo", f"model={name}")
+    assert not Path("ran").exists()
+    torch.save({"args": {"composition": "attention"}, "model_state_dict": {}}, "attention.pt")
+    assert "attention composition" in evaluate.error("input=demo", "model=attention.pt")
+
+
+def test_word_level_models_count_unknown_words(evaluate, shared):
+    Path("in.txt").write_text("A qx7z <pad> was here.\n")
+    table = evaluate.table("input=in.txt", f"model={shared}/checkpoints/small_top_down.pt")
+    assert list(table["unknown"]) == [False, True, True, False, False]
+    assert "2 of 5 words are unknown" in evaluate.log
+
+
+def test_sweeps_end_in_one_table_and_skip_finished_cells(evaluate):
+    Path("a,b.txt").write_text("NA 007 left.\n")
+    sweep = [
+        "-m",
+        "input=a,b.txt",
+        "decoder=beam,resampling",
+        "decoder.m=4,8",
+        "output=o [1], é's.tsv",
+    ]
+    evaluate(*sweep, "decoder.k=1,2")
+    assert "6 cells, of which 0" in evaluate.log
+    evaluate(*sweep, "decoder.k=range(1,4)")
+    assert "9 cells, of which 6" in evaluate.log
+    table = pd.read_csv("o [1], é's.tsv", sep="\t", keep_default_na=False)
+    cell = table[(table["decoder.m"] == "8") & (table["decoder.k"] == 2)].reset_index(drop=True)
+    alone = evaluate.table("input=a,b.txt", "decoder=resampling", "decoder.m=8", "decoder.k=2")
+    pd.testing.assert_frame_equal(cell.drop(columns=["decoder", "decoder.m", "decoder.k"]), alone)
+    Path("a,b.txt").write_text("We left.\n")
+    evaluate(*sweep, "decoder.k=1,2")
+    assert "6 cells, of which 0" in evaluate.log
+
+
+def test_sweeps_through_submitit(evaluate, tmp_path):
+    options = ["-m", "input=demo", "decoder=particle", "seed=1,2"]
+    command = [
+        sys.executable,
+        ROOT / "evaluate.py",
+        *options,
+        "hydra/launcher=submitit_local",
+        "output=o.tsv",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("o.tsv", sep="\t"), evaluate.table(*options), atol=1e-4
+    )
+    assert list(tmp_path.glob("o.tsv.cells/jobs/.submitit/*"))
+
+
+def test_help_and_decoding_import_little():
+    script = (
+        "import sys\nfrom rnng.cli.main import evaluate\n"
+        "sys.argv = ['x', '--help']; evaluate(); assert 'torch' not in sys.modules\n"
+        "sys.argv = ['x', 'input=demo', 'decoder.k=1']; evaluate()\n"
+        "assert not {'pytorch_lightning', 'wandb', 'matplotlib', 'nltk'} & set(sys.modules)"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, check=True, capture_output=True
+    ).stdout
+    assert b"action_beam" in printed and b"surprisal_bits" in printed
+
+
+@pytest.mark.parametrize(
+    "path", sorted(settings.CONFIGS.glob("*/*.yaml")), ids=lambda path: path.stem
+)
+def test_every_config_composes(path):
+    command = "train" if "For train.py" in path.read_text("utf-8") else "evaluate"
+    composed = settings.resolve(command, {path.parent.name: path.stem})
+    if path.parent.name == "experiment":
+        plain = settings.resolve(command, {})
+        assert composed != plain and composed.keys() - plain.keys() <= {"study"}
+    else:
+        assert composed[path.parent.name]["name"] == path.stem

@@ -1,0 +1,173 @@
+"""Stimulus files as people save them, and outputs that read back."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+
+CLEAN = 'item,sentence\n01,"The café shut, sadly."\n02,"NA said ""go""."\n'
+TABBED = 'item\tsentence\n01\tThe café shut, sadly.\n02\tNA said "go".\n'
+FAST = "decoder.k=1"
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.csv", CLEAN.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("a.csv", CLEAN.replace("\n", "\r").encode("cp1252")),
+        ("a.csv", TABBED.replace("\t", ";").encode()),
+        ("a.csv", ("sep=;\n" + TABBED.replace("\t", ";")).encode()),
+        ("a.txt", TABBED.encode("utf-16")),
+        ("a.tsv", TABBED.rstrip().encode()),
+        (
+            "a.csv",
+            (
+                "Sentence,\nMy items, 2027\n,\n" + CLEAN.replace("\n02", "\n,\n\n02") + ",\n"
+            ).encode(),
+        ),
+        (
+            "a.csv",
+            CLEAN.replace("item,sentence", " item , sentence ").replace("\n", ",,\n").encode(),
+        ),
+        ("a.csv", CLEAN.replace(',"', ', "').encode()),
+        ("A B, [1]=é's.CSV", CLEAN.encode()),
+    ],
+    ids=range(10),
+)
+def test_spreadsheet_forms_give_the_same_result(evaluate, name, data):
+    Path("clean.csv").write_bytes(CLEAN.encode())
+    Path(name).write_bytes(data)
+    assert evaluate(f"input={name}", FAST) == evaluate("input=clean.csv", FAST)
+
+
+def test_workbooks(evaluate):
+    Path("clean.csv").write_bytes(CLEAN.encode())
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("items")
+    for row in [
+        ["Title"],
+        [],
+        ["item", "sentence"],
+        [1, "The café shut, sadly."],
+        ["02", 'NA said "go".'],
+    ]:
+        sheet.append(row)
+    sheet["A4"].number_format = "00"
+    book.save("a.xlsx")
+    assert evaluate("input=a.xlsx", FAST) == evaluate("input=clean.csv", FAST)
+    book.create_sheet("more").append(["Sentence"])
+    book.save("a.xlsx")
+    assert "sheet=" in evaluate.error("input=a.xlsx")
+    assert evaluate("input=a.xlsx", "sheet=items", FAST) == evaluate("input=clean.csv", FAST)
+
+
+def test_text_files_and_single_columns(evaluate):
+    Path("clean.txt").write_bytes(b"Owls hunt, too.\nWe left.\n")
+    Path("messy.txt").write_bytes(b"\xef\xbb\xbf\r\nOwls  hunt, too. \r\n \r\nWe left.")
+    Path("one.csv").write_bytes(b"SENTENCE\nOwls hunt, too.\nWe left.\n")
+    Path("named.csv").write_bytes(b'2024\n"Owls hunt, too."\nWe left.\n')
+    clean = evaluate.table("input=clean.txt", FAST)
+    for options in (["input=messy.txt"], ["input=one.csv"], ["input=named.csv", "column=2024"]):
+        pd.testing.assert_frame_equal(evaluate.table(*options, FAST)[clean.columns], clean)
+
+
+def test_unquoted_quotation_marks_in_tab_separated_files(evaluate):
+    Path("a.tsv").write_text('sentence\tn\n"Go, he said.\t1\nStay"\t2\n')
+    assert list(evaluate.table("input=a.tsv", FAST)["word"]) == ['"Go,', "he", "said.", 'Stay"']
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "item,text\n1,We left.\n", "column=NAME"),
+        ("a.csv", "item,sentence\n1,We left, sadly.\n", "line 2 has 3 cells"),
+        ("a.csv", 'item,sentence\n1,"We left.\n2,It rained.\n', "line 2: a quotation mark"),
+        ("a.csv", "item,sentence\n1,We left.\n2,\n", "line 3: the sentence is empty"),
+        ("a.csv", "sentence,sentence\na,b\n", "more than one"),
+        ("a.csv", "item,sentence\n", "no rows"),
+        ("a.txt", "1\tWe left.\n2\tIt rained.\n", "tabs"),
+        ("a.txt", "\n \n", "no sentences"),
+        ("a.txt", "(S (NP (PRP we)) (VP (VBD left)))", "holds trees"),
+        ("a.txt", "We left.\n" + "word " * 1001, "line 2: a sentence has over 1000"),
+        ("a.txt", "a" * 501, "line 1: a word has over 500"),
+        ("a.xlsx", "not a workbook", "save it again"),
+        ("a.xls", "old", "save it as .xlsx"),
+        ("a.json", '{"items": [{}]}', "not a SyntaxGym suite"),
+    ],
+    ids=range(14),
+)
+def test_faults_name_their_cause(evaluate, name, text, cause):
+    Path(name).write_text(text)
+    assert cause in evaluate.error(f"input={name}")
+
+
+AWKWARD = ["NA", "null", "None", "<pad>", "007", '"go', 'on"', "=1+1", "#N/A", "it's", "a,b"]
+
+
+@pytest.fixture
+def awkward(evaluate):
+    frame = pd.DataFrame({"item": ["01"], "word": ["a\tb\nc"], "sentence": [" ".join(AWKWARD)]})
+    frame.to_csv("in.csv", index=False)
+    return frame
+
+
+@pytest.mark.parametrize("ending", ["tsv", "csv", "xlsx"])
+def test_output_reads_back(evaluate, awkward, ending):
+    evaluate("input=in.csv", f"output=out.{ending}", FAST)
+    assert "'word' is kept as 'input_word'" in evaluate.log
+    if ending == "xlsx":
+        header, *rows = openpyxl.load_workbook("out.xlsx").active.rows
+        assert {row[5].data_type for row in rows} == {"s"}
+        back = pd.DataFrame(
+            [[c.value for c in row] for row in rows], columns=[c.value for c in header]
+        )
+    else:
+        separator = "\t" if ending == "tsv" else ","
+        back = pd.read_csv(
+            f"out.{ending}", sep=separator, keep_default_na=False, dtype={"item": str, "word": str}
+        )
+    assert list(back["word"]) == AWKWARD
+    assert set(zip(back["item"], back["input_word"], strict=True)) == {("01", "a\tb\nc")}
+    assert back["surprisal_bits"].dtype == float
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+@pytest.mark.parametrize(("ending", "reader"), [("tsv", "read.delim"), ("csv", "read.csv")])
+def test_output_reads_back_in_r(evaluate, awkward, ending, reader):
+    evaluate("input=in.csv", f"output=out.{ending}", FAST)
+    Path("read.R").write_text(
+        f'd <- {reader}("out.{ending}", na.strings = character(), encoding = "UTF-8",\n'
+        '  colClasses = c(item = "character", word = "character"))\n'
+        "stopifnot(is.numeric(d$surprisal_bits), !anyNA(d), !any(is.na(as.logical(d$unknown))))\n"
+        "writeLines(c(d$item[1], d$word))\n"
+    )
+    printed = subprocess.run(
+        ["Rscript", "read.R"], capture_output=True, text=True, check=True
+    ).stdout
+    assert printed.splitlines() == ["01", *AWKWARD]
+
+
+def test_region_columns(evaluate):
+    Path("a.csv").write_text("a,b,c,d\nWhile Ana ate,, the soup,cooled.\n")
+    table = evaluate.table("input=a.csv", "regions=[a,b,c,d]", "region=d", "level=token", FAST)
+    assert table["region"].value_counts().to_dict() == {"a": 3, "c": 2, "d": 2}
+    assert list(table["tokens"][table["critical"]]) == ["cooled", "."]
+
+
+def test_critical_words(evaluate):
+    Path("a.csv").write_text("sentence,at,text\nThe dog saw the dog run.,3,run\nA filler.,,\n")
+
+    def critical(*options):
+        table = evaluate.table("input=a.csv", FAST, *options)
+        return list(table["word"][table["critical"]])
+
+    assert "'saw' counting from 1 and 'the' counting from 0" in evaluate.error(
+        "input=a.csv", "critical=at"
+    )
+    assert critical("critical=at", "count_from=1") == ["saw"]
+    assert critical("critical=at", "count_from=0") == ["the"]
+    assert critical("critical=text") == ["run."]

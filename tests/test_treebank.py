@@ -1,0 +1,170 @@
+"""Treebanks as they are really written."""
+
+import bz2
+import gzip
+import lzma
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import phrases, treebank
+
+from rnng import InputError
+from rnng.text.treebank import Reading, read_treebank
+from rnng.text.trees import Leaf
+
+WE = "(S (NP (PRP we)) (VP (VBD left)))"
+IT = "(S (NP (PRP it)) (VP (VBD rained)) (. .))"
+
+
+def read(text, **reading):
+    return [str(tree) for tree in treebank(text, **reading)]
+
+
+words = st.text("abé犬#*0%,.'\"-\u00a0", min_size=1, max_size=4).filter(lambda w: not w.isspace())
+any_tree = phrases(
+    st.recursive(st.tuples(words, st.sampled_from(["NN", ",", "-LRB-"])).map(Leaf._make), phrases)
+)
+
+
+@given(
+    st.lists(any_tree, min_size=1, max_size=4),
+    st.sampled_from(["{}", "( {} )", "(ROOT {})", "(TOP\n {})", "((S1 {}))"]),
+    st.sampled_from([" ", "\n", "\r\n\r\n", "", "\n# a comment (\n"]),
+    st.sampled_from([" ", "\n  ", "\t", "\n"]),
+)
+def test_any_layout_gives_the_same_trees(forest, wrapper, between, inside):
+    def written(node):
+        if isinstance(node, Leaf):
+            return f"({node.tag} {node.word})"
+        return f"({node.label}{inside}{inside.join(map(written, node.children))})"
+
+    assert list(treebank(between.join(wrapper.format(written(tree)) for tree in forest))) == forest
+
+
+@given(
+    st.integers(0, 4),
+    st.sampled_from([IT[:-1], IT + ")", IT.replace("it)", "it))")]),
+    st.booleans(),
+)
+def test_an_unbalanced_tree_costs_only_itself(place, broken, indented):
+    lines = [WE] * 4
+    lines.insert(place, broken)
+    text = "\n".join(line.replace(" (VP", "\n  (VP") if indented else line for line in lines)
+    with pytest.raises(InputError, match=rf"trees.mrg, line {place * (1 + indented) + 1}:"):
+        read(text)
+    assert read(text, skip_bad=True) == [WE] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        (f"( {WE} (. .) )", [f"(ROOT {WE} (. .))"]),
+        (
+            "(S (NP-SBJ-1 (NNS dogs)) (VP (VBD tried) (S (NP-SBJ (-NONE- *-1)) (VP (TO to) (VP=2 (VB run))))))",
+            ["(S (NP (NNS dogs)) (VP (VBD tried) (S (VP (TO to) (VP (VB run))))))"],
+        ),
+        (
+            "(S (NP the old goat) (VP slept))",
+            ["(S (NP (XX the) (XX old) (XX goat)) (VP (XX slept)))"],
+        ),
+        ("(S (NP goats) (VP slept))", ["(S (NP (XX goats)) (VP (XX slept)))"]),
+        ("(S (NP (# #) (CD 5)) (VP (VBD vanished)))", None),
+        ("(NP (CD 0) (SYM *) (NN *sigh*))", None),
+        (f"{WE}\n(UH Hello)", [WE, "(ROOT (UH Hello))"]),
+        (f"{WE}\n( (UH Hello))", [WE, "(ROOT (UH Hello))"]),
+        ("( S ( NP ( PRP we ) ) ( VP ( VBD\nleft ) ) )", [WE]),
+        (f"*x* header *x*\n{WE}\n/* (a note) */\n", [WE]),
+        (
+            "( (CODE <TURN>))\n(NP (CODE -LRB-) (NN a) (CODE {TEXT:x}))",
+            ["(NP (CODE -LRB-) (NN a))"],
+        ),
+        (
+            "( (IP (NP *pro*) (C 0) (NUM 0) (NP *T*-1) (VB fer)) (ID 1,2))",
+            ["(IP (NUM 0) (VB fer))"],
+        ),
+        (f"( (META (AUTHOR me)) {WE})", [WE]),
+    ],
+)
+def test_cleaning(text, wanted):
+    assert read(text) == (wanted or [text])
+
+
+def test_lemmas_are_cut_on_request():
+    text = "(IP (N menn-maður) (N a-b-a-b) (, ---) (, ,-,))"
+    assert read(text, cut_lemmas=True) == ["(IP (N menn) (N a-b) (, -) (, ,))"]
+    assert read(text) == [text]
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ("(S (NP the (NN dog)) (VP (VBD ran)))", "no tag"),
+        ("stray words", "outside any tree"),
+        ("(S (NP (NN a)) ((NN b) (NN c)))", "no label"),
+        ("(S " * 600 + "(NN a)" + ")" * 600, "over 500 deep"),
+        ("(S" + " (NN a)" * 1001 + ")", "over 1000 words"),
+        (f"(S (NN {'a' * 501}))", "over 500 characters"),
+        (f"{IT[:-1]}\n{WE}\n{IT})", "lacks a"),
+    ],
+    ids=range(7),
+)
+def test_faults_name_their_line(bad, cause):
+    with pytest.raises(InputError, match=f"line 6: .*{cause}"):
+        read(f"{WE}\n" * 5 + f"{bad}\n{WE}")
+
+
+@pytest.mark.parametrize("text", ["", "\n\n", "( (-NONE- *))", "()"])
+def test_no_trees(text):
+    with pytest.raises(InputError, match="no trees"):
+        read(text)
+
+
+def test_paths_folders_globs_lists_and_compression(tmp_path):
+    folder = tmp_path / "a [1], é=b"
+    folder.mkdir()
+    for name, pack in {
+        "1.mrg": bytes,
+        "2.gz": gzip.compress,
+        "3.xz": lzma.compress,
+        "4.bz2": bz2.compress,
+    }.items():
+        (folder / name).write_bytes(pack(WE.encode("utf-16" if name == "1.mrg" else "utf-8")))
+    (folder / "README.md").write_text("Not a tree.")
+    (folder / ".DS_Store").write_bytes(b"\0")
+    sources = [folder, folder / "[12].*", [folder / "3.xz", folder / "*.bz2", folder / "3.xz"]]
+    assert [len(read_treebank(source)) for source in sources] == [4, 2, 2]
+    (folder / "2.gz").write_bytes(gzip.compress(WE.encode())[:-9])
+    with pytest.raises(InputError, match=r"Cannot read .*2\.gz"):
+        read_treebank(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_trees", "n_words"),
+    [
+        ("gum/train.mrg.xz", 10_224, 177_410),
+        ("silver/dev.trees.xz", 3000, 49_595),
+        ("silver/test.trees.xz", 3000, 54_180),
+    ],
+)
+def test_published_sizes(shared, name, n_trees, n_words):
+    bank = read_treebank(shared / "treebanks" / name)
+    assert (len(bank), bank.word_counts().total()) == (n_trees, n_words)
+
+
+def test_other_conventions(shared):
+    folder = shared / "treebanks" / "formats"
+    with pytest.raises(InputError, match=r"masc-non-fiction.mrg, line \d+: .* too many"):
+        read_treebank(folder / "masc-non-fiction.mrg")
+    masc = read_treebank(folder / "masc-*", Reading(skip_bad=True))
+    assert any("skipped 1 bad" in note for note in masc.skipped)
+    assert masc.word_counts()["-LRB-"] > 240
+    assert not [word for word in masc.word_counts() if word[0] in "<{*"]
+    icelandic = read_treebank(folder / "icepahc-firstgrammar.psd", Reading(cut_lemmas=True))
+    assert [leaf.word for leaf in next(iter(icelandic)).leaves()][:3] == ["Í", "flestum", "löndum"]
+    for bank in (icelandic, read_treebank(folder / "keyaki-Sendai_Music.psd")):
+        markup = [
+            w for w in bank.word_counts() if w == "0" or w[0] in "*{" or "FIRSTG" in w or ";JP" in w
+        ]
+        assert not markup
+        assert "ROOT" not in bank.used_labels()
