@@ -89,8 +89,7 @@ class Beam:
         reader, place = (done_scores > LOG_ZERO).nonzero(as_tuple=True)
         tokens = word.table[word.index[reader]]
         done_states[reader, place] = arena.shift(done_states[reader, place], tokens)
-        beliefs = torch.zeros_like(done_states)
-        return Step(total, Kept(done_states, log_weights, beliefs), log_weights.exp())
+        return Step(total, Kept.of(done_states, log_weights), log_weights.exp())
 
     def _score_shifts(
         self,

@@ -14,14 +14,14 @@ import torch
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 from torch import Tensor
+from torch.nn import functional
 
+from decoding.beliefs import Unseen, believe, error_signal, favouring_rare_beliefs, with_beliefs
 from decoding.errors import InputError, require_positive, require_rate, require_whole
 from decoding.particles import Channel, Reading
 from decoding.proposal import Ready, Samples, advance, shift_distinct
 from decoding.protocol import END, LOG_ZERO, Arena, Kept, Token, Word, pad
-from decoding.randomness import categorical, derive, digest, fan_out, uniform
-from decoding.resampling import systematic
-from decoding.weights import first_of_equals, merge, normalise
+from decoding.randomness import categorical, derive, digest, uniform
 
 _SHORT_LENGTH, _N_SHORT = 3, 32
 
@@ -55,8 +55,18 @@ class DeletionNoise(Channel):
         reading = super().read(arena, kept, samples, word)
         # The word is predicted from every prefix that could have left what is remembered.
         reading.log_total = samples.log_weights.logsumexp(1)
-        reading.forgotten = uniform(word.keys, "forget") < self.rate
+        forgotten = uniform(word.keys, "forget") < self.rate
+        reading.remember = lambda new, chosen: _either(forgotten, kept, new)
         return reading
+
+
+def _either(use_old: Tensor, old: Kept, new: Kept) -> Kept:
+    # Before the first token, memory is one place wide.
+    missing = (0, new.states.shape[1] - old.states.shape[1])
+    states = functional.pad(old.states, missing)
+    log_weights = functional.pad(old.log_weights, missing, value=LOG_ZERO)
+    use_old = use_old[:, None]
+    return Kept.of(states.where(use_old, new.states), log_weights.where(use_old, new.log_weights))
 
 
 @dataclass(frozen=True)
@@ -117,9 +127,9 @@ class EditChannel(Channel):
 
     def read(self, arena: Arena, kept: Kept, samples: Samples, word: Word) -> Reading:
         reading = self._perceive(arena, kept, samples, word)
-        probes = _favouring_rare_beliefs(kept, samples, word.keys)
+        probes = favouring_rare_beliefs(kept, samples, word.keys)
         after = self._perceive(arena, kept, probes, word).log_weights
-        reading.measures["eis_bits"] = _error_signal(kept, probes, after)
+        reading.measures["eis_bits"] = error_signal(kept, probes, after)
         return reading
 
     def _perceive(self, arena: Arena, kept: Kept, samples: Samples, word: Word) -> Reading:
@@ -147,7 +157,13 @@ class EditChannel(Channel):
             token,
             log_weights,
             table,
-            beliefs=_believe(earlier, missed, table, token),
+            remember=lambda new, chosen: with_beliefs(
+                new,
+                chosen,
+                believe(earlier, missed, table, token),
+                log_weights,
+                kept.corrections.gather(1, samples.source),
+            ),
         )
 
 
@@ -175,9 +191,6 @@ def _weigh(
     )
 
 
-Unseen = list[tuple[Tensor, Tensor]]  # for each round: flat sample numbers, and their tokens
-
-
 def _unseen_words(
     arena: Arena,
     samples: Samples,
@@ -203,59 +216,3 @@ def _unseen_words(
         unseen.append((at, table[token]))
     shape = samples.states.shape
     return replace(samples, states=states.view(shape), log_weights=log_weights.view(shape)), unseen
-
-
-def _believe(earlier: Tensor, missed: Unseen, table: Tensor, token: Tensor) -> Tensor:
-    def extended(beliefs: Tensor, tokens: Tensor) -> Tensor:
-        for pieces in tokens.unbind(-1):
-            beliefs = derive(beliefs, derive(pieces, digest("piece"))).where(pieces >= 0, beliefs)
-        return beliefs
-
-    beliefs = earlier.flatten().clone()
-    for at, tokens in missed:
-        beliefs[at] = extended(beliefs[at], tokens)
-    return extended(beliefs.view_as(earlier), table[token])
-
-
-def _favouring_rare_beliefs(kept: Kept, samples: Samples, keys: Tensor) -> Samples:
-    """A second set of samples, which only measures the signal and never enters memory.
-
-    The signal's error comes from rare beliefs, whose likelihood rests on few samples. It is
-    least when each belief gets samples in proportion to the square root of its probability.
-    """
-    beliefs = kept.beliefs.gather(1, samples.source)
-    first = first_of_equals(beliefs)
-    shares = merge(samples.log_weights.exp(), beliefs).gather(1, first)
-    rates = samples.log_weights.exp() / shares.sqrt()
-    rates = (rates / rates.sum(1, keepdim=True)).nan_to_num(1.0)
-    m, keys = rates.shape[1], derive(keys, digest("probe"))
-    chosen, _ = systematic(rates, beliefs, m, keys)
-    log_weights = (samples.log_weights - (m * rates).log()).gather(1, chosen)
-    return Samples(
-        samples.source.gather(1, chosen),
-        samples.states.gather(1, chosen),
-        log_weights,
-        fan_out(keys, m),
-    )
-
-
-def _error_signal(kept: Kept, probes: Samples, posterior: Tensor) -> Tensor:
-    """KL divergence, in bits, of the beliefs about earlier words after a token from those before.
-
-    The plain estimate is too high by about c / particles. Each half of the memory is too
-    high by twice that, so a jackknife over the halves cancels the term.
-    """
-    prior, source = probes.log_weights, probes.source
-    earlier = kept.beliefs.gather(1, source)
-
-    def divergence(included: Tensor) -> Tensor:
-        p, q = (
-            merge(normalise(x.where(included, LOG_ZERO))[1].exp(), earlier)
-            for x in (prior, posterior)
-        )
-        bits = (q.xlogy(q) - q.xlogy(p)).sum(1) / math.log(2)
-        return bits.where(q.sum(1) > 0, torch.nan)
-
-    whole = divergence(source >= 0)
-    halves = (divergence(source % 2 == 0) + divergence(source % 2 == 1)) / 2
-    return (2 * whole - halves).where(halves.isfinite(), whole)

@@ -6,6 +6,7 @@ plain filter. The product of a run's estimates is unbiased for the prefix probab
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
@@ -28,9 +29,9 @@ class Reading:
     token: Tensor
     log_weights: Tensor
     table: Tensor
-    beliefs: Tensor | None = None  # where samples can disagree about the words
     log_total: Tensor | None = None  # [readers], what the weights are out of, if not 1
-    forgotten: Tensor | None = None  # [readers] whose memory this token does not enter
+    # Amends the new memory, given which samples were chosen for it.
+    remember: Callable[[Kept, Tensor], Kept] = lambda new, chosen: new
     measures: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -85,18 +86,7 @@ class ParticleFilter:
         states = shift_distinct(
             arena, reading.states.gather(1, chosen), reading.table, reading.token.gather(1, chosen)
         )
-        beliefs = chosen * 0 if reading.beliefs is None else reading.beliefs.gather(1, chosen)
-        new = Kept(states, new_weights.log(), beliefs)
-        if reading.forgotten is not None:
-            new = _either(reading.forgotten, kept, new)
+        new = reading.remember(Kept.of(states, new_weights.log()), chosen)
         if reading.log_total is not None:
             logp = log_ratio(logp, reading.log_total)
         return Step(logp, new, weights, reading.measures)
-
-
-def _either(use_old: Tensor, old: Kept, new: Kept) -> Kept:
-    # Before the first token, memory is one place wide.
-    missing = (0, new.states.shape[1] - old.states.shape[1])
-    fills = (0, -math.inf, 0)
-    padded = (torch.nn.functional.pad(x, missing, value=v) for x, v in zip(old, fills, strict=True))
-    return Kept(*(a.where(use_old[:, None], b) for a, b in zip(padded, new, strict=True)))

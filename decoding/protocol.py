@@ -65,7 +65,14 @@ class Kept(NamedTuple):
 
     states: Tensor
     log_weights: Tensor  # sum to 1 for a reader that is alive
-    beliefs: Tensor  # a hash of the words that each analysis takes itself to have read
+    # A noisy channel's own notes: a hash of the words that each analysis takes itself to
+    # have read, and a log factor that undoes resampling's chance when beliefs are measured.
+    beliefs: Tensor
+    corrections: Tensor
+
+    @classmethod
+    def of(cls, states: Tensor, log_weights: Tensor) -> "Kept":
+        return cls(states, log_weights, torch.zeros_like(states), torch.zeros_like(log_weights))
 
 
 @dataclass

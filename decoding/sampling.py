@@ -44,7 +44,7 @@ def _finish(
         action = categorical(logp, rows, keys[going], "action", turn) % logp.shape[1]
         done, shifting = action == recorder.n_actions, action == SHIFT
         last = states[done, None]
-        entries[going[done]] = recorder.snapshot(Kept(last, weights[: len(last)], last))[0]
+        entries[going[done]] = recorder.snapshot(Kept.of(last, weights[: len(last)]))[0]
         if shifting.any():
             token_keys = derive(keys[going[shifting]], digest(turn))
             tokens = recorder.sample(states[shifting], token_keys)
@@ -55,5 +55,6 @@ def _finish(
         if not len(going):
             return [analyses[0] for analyses in recorder.analyses(entries, weights)]
     raise InputError(
-        f"A sentence did not end within {most_actions:,} actions: the model's recursion may never stop."
+        f"A sentence did not end within {most_actions:,} actions: "
+        "the model's recursion may never stop."
     )

@@ -121,7 +121,7 @@ def _halved(n_sentences: int, n_runs: int, most_runs: int) -> tuple[int, int]:
 
 def empty_memory(arena: Arena, n_readers: int) -> Kept:
     states = arena.start().repeat(n_readers)[:, None]
-    return Kept(states, torch.zeros_like(states, dtype=torch.float64), torch.zeros_like(states))
+    return Kept.of(states, torch.zeros_like(states, dtype=torch.float64))
 
 
 def run_keys(seed: int, runs: range, device: torch.device) -> Tensor:
@@ -149,7 +149,7 @@ def read(
         links = [(parent, tokens.setdefault(token, len(tokens))) for parent, token in prefixes]
         parents, index = torch.tensor(links, device=device).T
         rows = (parents[:, None] * n_runs + torch.arange(n_runs, device=device)).flatten()
-        before = Kept(arena.keep(kept.states[rows]), kept.log_weights[rows], kept.beliefs[rows])
+        before = Kept(arena.keep(kept.states[rows]), *(x[rows] for x in kept[1:]))
         word = Word(list(tokens), index.repeat_interleave(n_runs), keys[rows])
         step = decoder.step(arena, before, word)
         yield np.array([prefix for _, prefix in unfinished]), before, word, step

@@ -25,7 +25,22 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from rnng.api import *  # noqa: F403
+    from rnng.api import (
+        Beam,
+        DeletionNoise,
+        EditNoise,
+        Exact,
+        InputError,
+        ParticleFilter,
+        effects,
+        generate,
+        load,
+        parse,
+        read_stimuli,
+        surprisal,
+        syntaxgym,
+        train,
+    )
 
 
 def __getattr__(name: str) -> Any:

@@ -140,7 +140,7 @@ class Stack:
         """While words remain."""
         if self.ends(action):
             return False
-        past = [a >= OPEN and "open" or a for a in (*self.history, action)]
+        past = [(a >= OPEN and "open") or a for a in (*self.history, action)]
         if self.strategy == "top_down":
             return past[-self.model.limit - 1 :] != ["open"] * (self.model.limit + 1)
         return past[-2 * self.model.limit - 2 :] != ["open", REDUCE] * (self.model.limit + 1)
@@ -191,7 +191,7 @@ def nats(model, tree):
 
 @torch.no_grad()
 def expand(analyses):
-    """Every way on from (probability, stack): ready to SHIFT; and the mass that ends, and is lost."""
+    """All ways from (probability, stack) to a SHIFT; and the mass that ends, and is lost."""
     ready, ended, lost = [], 0.0, 0.0
     pending = list(analyses)
     while pending:

@@ -32,9 +32,15 @@ def test_command_and_api_agree_and_leave_only_what_was_asked(evaluate, english):
         english, rnng.read_stimuli("demo"), rnng.ParticleFilter(2, 9), runs=3, seed=5
     )
     found = pd.read_csv("new/out.tsv", sep="\t")
-    assert (
-        list(found) == "sentence_id word_id word tokens unknown surprisal_bits surprisal_sd".split()
-    )
+    assert list(found) == [
+        "sentence_id",
+        "word_id",
+        "word",
+        "tokens",
+        "unknown",
+        "surprisal_bits",
+        "surprisal_sd",
+    ]
     pd.testing.assert_frame_equal(found, wanted, check_dtype=False)
     beside = json.loads(Path("new/out.tsv.settings.json").read_bytes())
     assert (beside["settings"]["seed"], beside["model_sha256"]) == (5, english.sha256)

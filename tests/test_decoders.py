@@ -207,7 +207,10 @@ def test_one_analysis_gives_finite_values_and_a_whole_tree(name, decoder):
         nltk.Tree.fromstring(tree).leaves()
         for tree in rnng.parse(model, sentences, decoder)["tree"]
     ]
-    assert found == [["Go"], "The nurse -LRB- s -RRB- left -LRB- quietly -RRB- .".split()]
+    assert found == [
+        ["Go"],
+        ["The", "nurse", "-LRB-", "s", "-RRB-", "left", "-LRB-", "quietly", "-RRB-", "."],
+    ]
 
 
 def test_an_untrained_left_corner_beam_still_ends():

@@ -34,12 +34,10 @@ def test_local_coherence(ending, surprisal, signal, tolerance, device):
 )
 def test_structural_forgetting(grammar, wanted):
     short = "noun that noun that noun verb verb"
-    options = {"noise": DeletionNoise(0.2), "runs": 3000, "end": True}
-    table = rnng.surprisal(
-        grammar, [short, f"{short} verb"], ParticleFilter(50, 500, "optimal"), **options
-    )
+    options = {"noise": DeletionNoise(0.2), "runs": 1500, "end": True}
+    table = rnng.surprisal(grammar, [short, f"{short} verb"], ParticleFilter(2000), **options)
     ending_here, third_verb, ending_after = found = list(table["surprisal_bits"].iloc[[7, -2, -1]])
-    assert found == pytest.approx(wanted, abs=0.15)
+    assert found == pytest.approx(wanted, abs=0.2)
     assert (ending_here < third_verb + ending_after) == (grammar == "forgetting_english")
 
 

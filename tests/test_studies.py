@@ -212,7 +212,10 @@ def test_reading_times_recover_known_slopes(evaluate):
 
 
 def test_reading_times_align_a_models_surprisal(evaluate, english):
-    text = "The girl didn't see a goat. Then, it rained all day on the old hills. We left (sadly) at noon."
+    text = (
+        "The girl didn't see a goat. Then, it rained all day on the old hills. "
+        "We left (sadly) at noon."
+    )
     words = [
         rnng.surprisal(english, " ".join(np.roll(text.split(), n)), rnng.Beam(1)).assign(item=n)
         for n in (0, 3, 5, 9, 12)

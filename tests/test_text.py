@@ -133,8 +133,18 @@ def test_unknown_characters_flag_their_word(english):
 
 
 def test_unknown_word_classes():
-    words = "12-7 qx7 Zorbing Blicker unzap florpal glorb-x wug.z glorb".split()
-    wanted = "<unkn> <unk> <cunking> <cunkER> <ununk> <unkal> <unk-> <unk.> <unk>".split()
+    words = ["12-7", "qx7", "Zorbing", "Blicker", "unzap", "florpal", "glorb-x", "wug.z", "glorb"]
+    wanted = [
+        "<unkn>",
+        "<unk>",
+        "<cunking>",
+        "<cunkER>",
+        "<ununk>",
+        "<unkal>",
+        "<unk->",
+        "<unk.>",
+        "<unk>",
+    ]
     assert list(map(unknown_class, words)) == wanted
     vocabulary = Words.train(Counter({"a": 2, "zapping": 1}), 2)
     assert list(map(vocabulary.shown, ["a", "zorbing", "zorbed"])) == ["a", "<unking>", "<unk>"]

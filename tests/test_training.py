@@ -60,7 +60,7 @@ def test_training_learns_the_grammar(train, strategy, kind, device):
         "model.dropout=0.05",
         "optimizer.lr=0.03",
         "optimizer.warmup_steps=2",
-        "trainer.max_epochs=7",
+        "trainer.max_epochs=12",
         "output=m",
     )
     endings = {path.suffix for path in Path("m").rglob("*.*")}

@@ -61,7 +61,8 @@ def test_an_unbalanced_tree_costs_only_itself(place, broken, indented):
     [
         (f"( {WE} (. .) )", [f"(ROOT {WE} (. .))"]),
         (
-            "(S (NP-SBJ-1 (NNS dogs)) (VP (VBD tried) (S (NP-SBJ (-NONE- *-1)) (VP (TO to) (VP=2 (VB run))))))",
+            "(S (NP-SBJ-1 (NNS dogs)) (VP (VBD tried) (S (NP-SBJ (-NONE- *-1)) (VP (TO to) "
+            "(VP=2 (VB run))))))",
             ["(S (NP (NNS dogs)) (VP (VBD tried) (S (VP (TO to) (VP (VB run))))))"],
         ),
         (

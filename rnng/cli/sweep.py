@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -25,6 +26,7 @@ from rnng.studies.surprisal import beside
 log = logging.getLogger(__name__)
 
 Overrides = dict[str, str]
+_PACKAGES = Path(__file__).resolve().parents[2]
 _NOT_IN_RESULTS = ("output", "logger", "device", "memory_gib", "study")
 
 
@@ -91,9 +93,8 @@ class Sweep:
     def __init__(self, cells: list[Settings], folder: Path) -> None:
         self.cells, self.folder = cells, folder.absolute()
         self.origins, self.paths, self.sources = [], [], []
-        packages = Path(__file__).parents[2]
         code = hash_files(
-            sorted(f for p in ("rnng", "decoding") for f in (packages / p).rglob("*.py"))
+            sorted(f for p in ("rnng", "decoding") for f in (_PACKAGES / p).rglob("*.py"))
         )
         for settings in cells:
             job = Job(settings)  # checks every cell before any runs
@@ -173,10 +174,12 @@ def launch(jobs: list[Callable[[], None]], launcher: list[str], folder: Path) ->
         "hydra.output_subdir=null",
         *launcher,
     ]
+    # Jobs in other processes must find this copy of the package, installed or not.
+    search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(_PACKAGES)]))
     # Hydra takes its arguments from the process, and hides exceptions unless told not to.
     with (
         patch.object(sys, "argv", [sys.argv[0], *arguments]),
-        patch.dict("os.environ", HYDRA_FULL_ERROR="1"),
+        patch.dict("os.environ", HYDRA_FULL_ERROR="1", PYTHONPATH=search_path),
     ):
         try:
             hydra.main(config_path=None, version_base="1.3")(run_job)()

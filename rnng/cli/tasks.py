@@ -33,8 +33,13 @@ from rnng.text.treebank import Reading, read_treebank
 
 log = logging.getLogger(__name__)
 
-_DECODERS = {"beam": Beam, "particle": ParticleFilter, "resampling": ParticleFilter, "exact": Exact}
-_NOISES = {"none": lambda: None, "edit": EditNoise, "deletion": DeletionNoise}
+_DECODERS: dict[str, Any] = {
+    "beam": Beam,
+    "particle": ParticleFilter,
+    "resampling": ParticleFilter,
+    "exact": Exact,
+}
+_NOISES: dict[str, Any] = {"none": lambda: None, "edit": EditNoise, "deletion": DeletionNoise}
 _CONTRASTING = ("effects", "reading_times")
 # An option that the task would ignore is refused, so that nobody believes it took effect.
 _ONLY_FOR = {

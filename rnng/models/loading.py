@@ -32,7 +32,8 @@ def locate(name: PathLike) -> Path:
             path = known[os.fspath(name).removesuffix(".pcfg")]
     if not path.exists():
         raise InputError(
-            f"No model at {name}: give a model folder, a .pt or .pcfg file, or one of {', '.join(known)}."
+            f"No model at {name}: give a model folder, a .pt or .pcfg file, "
+            f"or one of {', '.join(known)}."
         )
     return path.parent if path.name == storage.INDEX else path
 

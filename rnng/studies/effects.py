@@ -199,7 +199,7 @@ def effects(
 def profile(
     table: pd.DataFrame, design: Design, measure: str = "surprisal_bits", seed: int = 0
 ) -> pd.DataFrame:
-    """Means by group, condition and place: the region, or else the distance from the critical word."""
+    """Means by group, condition and place: a region, or a distance from the critical word."""
     if "region_number" in table:
         regions = table.groupby(["sentence_id", "region_number"])[column(table, measure)]
         values = regions.sum().unstack()

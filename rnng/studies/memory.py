@@ -48,7 +48,18 @@ def table(reading: Reading) -> pd.DataFrame:
     for record in records(reading):
         for rank, analysis in enumerate(record.pop("analyses"), 1):
             rows.append(record | {"rank": rank} | analysis | {"words": " ".join(analysis["words"])})
-    columns = "sentence_id word_id token_id token run rank weight parent tree words".split()
+    columns = [
+        "sentence_id",
+        "word_id",
+        "token_id",
+        "token",
+        "run",
+        "rank",
+        "weight",
+        "parent",
+        "tree",
+        "words",
+    ]
     return pd.DataFrame(rows, columns=columns).astype({"word_id": "Int64", "parent": "Int64"})
 
 

@@ -115,7 +115,7 @@ def generate(parser: Parser, n: int, prefix: str | None = None) -> pd.DataFrame:
     require_whole("n", n)
     given = [t.text for s in parser.sentences(prefix, "prefix") for t in s] if prefix else []
     encoded = [parser.encode(token) for token in given]
-    rows = []
+    rows: list[tuple[int, str, str]] = []
     for analysis in sample(parser.arena, n, encoded, parser.seed, 20 * MAX_SENTENCE_TOKENS):
         words = given + parser.model.words(analysis)[len(given) :]
         rows.append((len(rows) + 1, " ".join(words), str(parser.model.tree(analysis, words))))

@@ -32,7 +32,7 @@ def save(figure: Figure, path: Path) -> None:
         figure.savefig(temporary, dpi=160)
 
 
-def _series(axes: Axes, n: int, x: pd.Series, y: pd.Series, part: pd.DataFrame) -> object:
+def _series(axes: Axes, n: int, x: pd.Series, y: pd.Series, part: pd.DataFrame) -> Any:
     errors = [(y - part["lower"]).clip(lower=0), (part["upper"] - y).clip(lower=0)]
     colour, marker = _COLOURS[n % len(_COLOURS)], _MARKERS[n % len(_MARKERS)]
     return axes.errorbar(x, y, errors, color=colour, marker=marker, ms=4, lw=1.3, elinewidth=0.8)

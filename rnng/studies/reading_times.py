@@ -101,7 +101,7 @@ def with_surprisal(parser: Parser, words: pd.DataFrame) -> pd.DataFrame:
 
 
 def fit(words: pd.DataFrame) -> Fit:
-    """Least squares, controlling for position and for the length and frequency of all four words."""
+    """Least squares, controlling for position and for all four words' length and frequency."""
     words = words.assign(length=words["word"].str.len()).set_index(["text", "position"], drop=False)
     rows = {"ms": words["ms"].to_numpy(), "position": words["position"].to_numpy()}
     for lag in LAGS:

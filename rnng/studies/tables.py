@@ -41,7 +41,8 @@ class Table:
         if len(commas) and not text.str.contains(".", regex=False).any():
             if commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
                 raise InputError(
-                    f"{self.origin(commas.index[0])}: {commas.iloc[0]} in {name} may have a decimal "
+                    f"{self.origin(commas.index[0])}: "
+                    f"{commas.iloc[0]} in {name} may have a decimal "
                     "comma or a thousands separator. Save the column with decimal points."
                 )
             text = text.str.replace(",", ".")
@@ -167,7 +168,8 @@ def _table(rows: Rows, name: str, needed: Sequence[str]) -> Table:
     if found is None:
         first = next((cells for _, cells in rows if "".join(cells).strip()), [])
         raise NoHeaderError(
-            f"{name} has no header with {', '.join(map(repr, needed))} (it starts {', '.join(first)[:120]!r}): "
+            f"{name} has no header with {', '.join(map(repr, needed))} (it starts "
+            f"{', '.join(first)[:120]!r}): "
             "add one, or name your own columns, as with column=NAME."
         )
     header = [cell.strip() for cell in rows[found][1]]

@@ -8,7 +8,7 @@ OPEN_DOUBLE, CLOSE_DOUBLE, OPEN_SINGLE, CLOSE_SINGLE, DASH, ELLIPSIS = "“”�
 
 # For each mark, the ways treebanks write it, then what stands in where none of them occurs.
 _FORMS = {
-    OPEN_DOUBLE: (["``", '"', "“", "„", "«"], ["「"]),
+    OPEN_DOUBLE: (["``", '"', "„", "“", "«"], ["「"]),
     CLOSE_DOUBLE: (["''", '"', "”", "»"], ["“", "」"]),
     OPEN_SINGLE: (["`", "‘"], ["'", "``", '"']),
     CLOSE_SINGLE: (["'", "’"], ["''", '"']),
@@ -46,6 +46,8 @@ class Spelling:
         for mark, (forms, stand_ins) in _FORMS.items():
             known = sorted((f for f in forms if f in counts), key=lambda form: -counts[form])
             marks[mark] = [*known, *(f for f in stand_ins if f in counts), forms[0]][0]
+        if marks[OPEN_DOUBLE] == "“" and counts.get("„", 0) > counts["“"] / 2:
+            marks[OPEN_DOUBLE] = "„"  # where “ closes
         if "'" in counts and counts.get("‘", 0) * 4 < counts["'"] and "`" not in counts:
             marks[OPEN_SINGLE] = "'"
         english = total("(?i)^the$") > 0 and total("(?i)^(the|a|and|of|to)$") > total("^") / 500

@@ -181,7 +181,8 @@ class Tokenizer:
             best.append(min(options))
         tokens: list[str] = []
         for script, run in groupby(best[-1][1], self._script_if_unknown):
-            tokens += ["".join(run)] if script else run
+            words = list(run)
+            tokens += ["".join(words)] if script else words
         return tokens
 
     def _script_if_unknown(self, word: str) -> str:

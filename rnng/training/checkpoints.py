@@ -82,7 +82,8 @@ class Keeper(Checkpoint):
         changed = [name for name, value in self.run.items() if state_dict["run"].get(name) != value]
         if changed:
             raise InputError(
-                f"Cannot resume: the settings for {', '.join(changed)} differ from the checkpoint's. "
+                f"Cannot resume: the settings for {', '.join(changed)} differ from the "
+                "checkpoint's. "
                 "Repeat the first command, or give another output."
             )
         self.best, self.stale = state_dict["best"], state_dict["stale"]

@@ -1,0 +1,42 @@
+"""python -m benchmarks DATA [--peer CHECKOUT] [--only PART ...]"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks import against_peer, ours_alone
+from benchmarks.harness import Bench
+
+PARTS = {
+    "decoding": against_peer.decoding,
+    "training": against_peer.training,
+    "preparation": against_peer.preparation,
+    "start_up": against_peer.start_up,
+    "features": ours_alone.features,
+    "scale": ours_alone.scale,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("data", type=Path, help="the folder of treebanks, stimuli and checkpoints")
+    parser.add_argument("--peer", type=Path, help="a checkout of rnng-pytorch")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--repeats", type=int, default=3)
+    default_device = "cuda" if torch.cuda.is_available() else "cpu"
+    parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device)
+    options = parser.parse_args()
+    print(f"torch {torch.__version__} on {options.device}, {torch.get_num_threads()} threads\n")
+    print("| Work | Result |\n| --- | --- |")
+    peer = options.peer and options.peer.resolve()
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](
+                Bench(options.data.resolve(), peer, options.device, options.repeats, Path(scratch))
+            )
+
+
+if __name__ == "__main__":
+    main()

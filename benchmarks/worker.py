@@ -1,0 +1,91 @@
+"""Make some calls in a fresh process, and report their times and the peak memory.
+
+Usage: worker.py REPORT KIND CALLS, where CALLS is a JSON list of argument lists.
+"""
+
+import json
+import resource
+import runpy
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from unittest.mock import MagicMock
+
+Call = Callable[[list[str]], object]
+
+
+def _evaluate() -> Call:
+    import rnng.cli.tasks  # noqa: F401 (imports count as start-up)
+    from rnng.cli.main import run_evaluate
+
+    return run_evaluate
+
+
+def _train() -> Call:
+    import rnng.training.run  # noqa: F401
+    from rnng.cli.main import run_train
+
+    return run_train
+
+
+def _api() -> Call:
+    import rnng
+
+    def call(arguments: list[str]) -> None:
+        model, path, device = arguments
+        rnng.surprisal(
+            model, Path(path).read_text("utf-8").splitlines(), rnng.Beam(10, 100), device=device
+        )
+
+    rnng.Beam()
+    return call
+
+
+def _peer() -> Call:
+    import numpy as np
+    import torch  # noqa: F401
+
+    def permutation(items: Any) -> Any:
+        return [items[i] for i in shuffled(len(items))]
+
+    # Its batch shuffle fails on NumPy 2, and it imports TensorBoard without needing it.
+    shuffled = np.random.permutation
+    np.random.permutation = permutation  # type: ignore[assignment]
+    sys.modules["torch.utils.tensorboard"] = sys.modules["tensorboardX"] = MagicMock()
+
+    def call(arguments: list[str]) -> None:
+        sys.argv, sys.path[0] = arguments, str(Path(arguments[0]).parent)
+        with suppress(SystemExit):
+            runpy.run_path(arguments[0], run_name="__main__")
+
+    return call
+
+
+def main() -> None:
+    report, kind, calls = sys.argv[1:]
+    started = time.perf_counter()
+    call = {"evaluate": _evaluate, "train": _train, "api": _api, "peer": _peer}[kind]()
+    times = [time.perf_counter() - started]
+    import torch
+
+    for arguments in json.loads(calls):
+        started = time.perf_counter()
+        call(arguments)
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    if torch.cuda.is_initialized():
+        peak = torch.cuda.max_memory_allocated()
+    Path(report).write_text(
+        json.dumps({"start_up": times[0], "seconds": times[1:], "gib": peak / 2**30})
+    )
+
+
+if __name__ == "__main__":
+    main()
