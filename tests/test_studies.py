@@ -88,7 +88,7 @@ def test_syntaxgym(evaluate, metric):
 
 
 def ready_table(path="ready.csv"):
-    """Item i has a garden path of 3 + i bits and an interaction of 2 + i, and half that after it."""
+    """Item i has a garden path of 3 + i bits and an interaction of 2 + i; the next word, half."""
     costs = {
         "reduced_ambig": lambda i: 3 + i,
         "unreduced_ambig": lambda i: 0,
@@ -117,6 +117,13 @@ def test_effects_of_a_two_by_two(evaluate):
     own = evaluate.table(*options, "contrast=mine: reduced_unambig - unreduced_ambig", "units=nats")
     assert list(own.iloc[0][["contrast", "effect"]]) == ["mine", pytest.approx(1 / np.log(2))]
     assert "The conditions are" in evaluate.error(*options, "contrast=a - b")
+
+
+def test_a_mistyped_condition_is_named(evaluate):
+    options = ["task=effects", "input=ready.csv", *ready_table()]
+    text = Path("ready.csv").read_text()
+    Path("ready.csv").write_text(text.replace("4;reduced_ambig", "4;Reduced_ambig."))
+    assert "'Reduced_ambig.'" in evaluate.error(*options)
 
 
 def test_effects_are_the_same_from_a_saved_table_and_from_python(evaluate, english):

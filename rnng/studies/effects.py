@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -65,6 +66,7 @@ def _labels(table: pd.DataFrame, design: Design) -> pd.DataFrame:
 def plan(table: pd.DataFrame, design: Design) -> list[Comparison]:
     """What will be compared. Needs a sentence_id and the design's columns, but no surprisal."""
     labels = _labels(table, design)
+    _refuse_typos(labels["condition"].unique(), design.contrast or "")
     comparisons: list[Comparison] = []
     for group, part in labels.groupby("group", sort=False):
         conditions = list(part["condition"].unique())
@@ -85,6 +87,18 @@ def plan(table: pd.DataFrame, design: Design) -> list[Comparison]:
             f'contrast="{conditions[0]} - {conditions[-1]}", or check condition= and by=.'
         )
     return comparisons
+
+
+def _refuse_typos(conditions: Sequence[str], contrast: str) -> None:
+    spellings: dict[str, str] = {}
+    for name in conditions:
+        other = spellings.setdefault(
+            unicodedata.normalize("NFKC", name).casefold().strip("."), name
+        )
+        if other != name and not {name, other} <= set(re.findall(r"[\w.]+", contrast)):
+            raise InputError(
+                f"The conditions {other!r} and {name!r} look like one: spell them alike."
+            )
 
 
 def check(stimuli: Stimuli, design: Design) -> None:
