@@ -32,17 +32,17 @@ model:
   embedding: 256
   hidden: 256
   layers: 2
-  dropout: 0.3         # on embeddings, between layers, in the composition and on the output
+  dropout: 0.45        # on embeddings, between layers, in the composition and on the output
 
 optimizer:             # AdamW, with linear warm-up and then linear decay to zero
   lr: 4.0e-3
   warmup_steps: 30
-  weight_decay: 0.1
+  weight_decay: 0.2
   clip: 5.0            # largest gradient norm
   patience: 4          # stop after this many validations without a better dev loss
 
 trainer:               # any option of Lightning's Trainer
-  max_epochs: 16
+  max_epochs: 12
   accelerator: auto    # CUDA if there is one, else the CPU
   devices: 1           # more than one trains through DDP
   precision: auto      # bf16-mixed on CUDA, 32 on a CPU

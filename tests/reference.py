@@ -19,13 +19,14 @@ from rnng.models.schedule import Scheduler
 from rnng.text.spelling import Spelling
 from rnng.text.treebank import Reading, read_treebank
 from rnng.text.trees import Leaf, Tree
+from rnng.text.vocabulary import Vocabulary
 
 STRATEGIES = ["top_down", "left_corner", "flat"]
 LABELS = ["A", "B"]
 WORDS = ["x", "y", "ax", "aby"]
 
 
-class Letters:
+class Letters(Vocabulary):
     """A vocabulary in which a and b go on, and x and y end a token."""
 
     entries = "abxy"

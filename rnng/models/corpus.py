@@ -1,6 +1,7 @@
 """A treebank in a model's own pieces and labels, from which batches are cut."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -18,16 +19,13 @@ class Corpus:
     ) -> None:
         self._treebank, self._strategy, self._ends_token = treebank, strategy, vocabulary.ends_token
         numbers = {label: i for i, label in enumerate(labels)}
-        encoded = {
-            word: vocabulary.encode(word) for word in {leaf.word for leaf in treebank.leaves}
-        }
         # What each symbol becomes. Negative symbols index these from the end.
-        spelled = [encoded[leaf.word] for leaf in treebank.leaves]
+        spelled = vocabulary.encode_all([leaf.word for leaf in treebank.leaves])
         spelled += [(FIRST_LABEL - numbers.get(label, 0),) for label in reversed(treebank.labels)]
         spelled.append((CLOSE,))
-        self._lengths = np.array([len(pieces) for pieces in spelled])
+        self._lengths = np.fromiter(map(len, spelled), int)
         self._firsts = np.cumsum(self._lengths) - self._lengths
-        self._spelled = np.array([piece for pieces in spelled for piece in pieces])
+        self._spelled = np.fromiter(chain.from_iterable(spelled), int)
 
         self.new_labels = sorted(set(treebank.used_labels()) - set(labels)) if labels else []
         codes = [FIRST_LABEL - treebank.labels.index(label) for label in self.new_labels]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -69,7 +69,7 @@ class Parser:
         gib = default_gib if self.memory_gib is None else self.memory_gib
         require_positive("memory_gib", gib)
         self._bytes = int(gib * 2**30)
-        self.encode = cache(self.model.vocabulary.encode)
+        self.encode = self.model.vocabulary.encode
 
     @cached_property
     def arena(self) -> Arena:

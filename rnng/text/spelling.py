@@ -37,10 +37,13 @@ class Spelling:
     @classmethod
     def of(cls, counts: Mapping[str, float]) -> "Spelling":
         """Read the conventions off a treebank's word counts."""
+        # Plain words show no convention, and are most of a treebank.
+        telling = {w: n for w, n in counts.items() if not (w.isascii() and w.isalnum())}
+        size = sum(counts.values())
 
         def total(pattern: str | re.Pattern[str]) -> float:
             matches = re.compile(pattern).search
-            return sum(count for word, count in counts.items() if matches(word))
+            return sum(count for word, count in telling.items() if matches(word))
 
         marks = {}
         for mark, (forms, stand_ins) in _FORMS.items():
@@ -50,7 +53,7 @@ class Spelling:
             marks[OPEN_DOUBLE] = "„"  # where “ closes
         if "'" in counts and counts.get("‘", 0) * 4 < counts["'"] and "`" not in counts:
             marks[OPEN_SINGLE] = "'"
-        english = total("(?i)^the$") > 0 and total("(?i)^(the|a|and|of|to)$") > total("^") / 500
+        english = counts.get("the", 0) + counts.get("The", 0) > size / 500
         return cls(
             marks,
             apostrophe="’" if total(r"\w’|’\w") > total(r"\w'|'\w") else "'",
@@ -58,5 +61,5 @@ class Spelling:
             split_clitics=english and total("^(n['’]t|['’]s)$") >= total(r"\w(n['’]t|['’]s)$"),
             split_elisions=not english and total(r"^\w+['’]$") > total(r"\w['’]\w"),
             split_hyphens=counts.get("-", 0) > total(r"[^\W\d]-[^\W\d]"),
-            unspaced=total(UNSPACED) > total("^") / 4,
+            unspaced=total(UNSPACED) > size / 4,
         )

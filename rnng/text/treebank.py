@@ -139,6 +139,7 @@ class _Cleaner:
         self.is_wrapper = np.array([name in _WRAPPERS for name in names])
         self.is_metadata = np.array([name in _METADATA for name in names])
         self.is_blank = np.array([name == "" for name in names])
+        self.is_long = np.fromiter(map(len, scanned.words), int) > MAX_TOKEN_CHARACTERS
         self.leaf_codes: dict[int, int] = {}
 
     def _looks_tagged(self) -> bool:
@@ -208,7 +209,6 @@ class _Cleaner:
         is_phrase |= lone_words
         keep[opens[is_phrase]] = keep[closes[is_phrase]] = True
 
-        long_words = [i for i in pairs // len(self.scanned.labels) if self._too_long(i)]
         unlabelled = opens[is_phrase & ~is_root & self.is_blank[label]]
         checks = {
             "a word has no tag, unlike the rest (data.tags=false reads a treebank without)": bare,
@@ -218,7 +218,7 @@ class _Cleaner:
             ],
             f"the tree has over {MAX_SENTENCE_TOKENS} words": opens[n_words > MAX_SENTENCE_TOKENS],
             f"a word has over {MAX_TOKEN_CHARACTERS} characters": words[
-                np.isin(raw[words], long_words) & keep[words]
+                self.is_long[raw[words]] & keep[words]
             ],
         }
         bad = np.zeros(n_trees, bool)
@@ -232,6 +232,3 @@ class _Cleaner:
         lengths = np.bincount(tree[keep], minlength=n_trees)
         self.wordless += int(((lengths == 0) & ~bad).sum())
         return symbols[keep], lengths[lengths > 0]
-
-    def _too_long(self, word_id: int) -> bool:
-        return len(self.scanned.words[word_id]) > MAX_TOKEN_CHARACTERS

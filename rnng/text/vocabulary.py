@@ -22,6 +22,9 @@ class Vocabulary(Protocol):
 
     def encode(self, token: str) -> tuple[int, ...]: ...
 
+    def encode_all(self, tokens: Sequence[str]) -> list[tuple[int, ...]]:
+        return [self.encode(token) for token in tokens]
+
     def knows(self, token: str) -> bool: ...
 
     def decode(self, pieces: Sequence[int]) -> str: ...
@@ -33,7 +36,7 @@ class Vocabulary(Protocol):
         """A file ending that tells the kind, and the file's content."""
 
 
-class Subwords:
+class Subwords(Vocabulary):
     """SentencePiece, with pieces that mark the end of a token."""
 
     def __init__(self, model: bytes) -> None:
@@ -42,6 +45,8 @@ class Subwords:
         self.entries = self._processor.id_to_piece(list(range(len(self._processor))))
         self.ends_token = np.array([entry.endswith(WORD_END) for entry in self.entries])
         self._unknown, self._end = self._processor.unk_id(), self._processor.piece_to_id(WORD_END)
+        self._ending = set(np.flatnonzero(self.ends_token).tolist())
+        self._encoded: dict[str, tuple[int, ...]] = {}
 
     @classmethod
     def train(cls, counts: Mapping[str, int], size: int) -> "Subwords":
@@ -52,14 +57,9 @@ class Subwords:
                 f"so give at least {characters + 2}."
             )
         model = io.BytesIO()
-        # Capped repeats would distort the counts, so they are spelled out, a line at a time.
-        lines = (
-            f"{word} " * min(left, 1 + 2000 // len(word))
-            for word, count in sorted(counts.items())
-            for left in range(count, 0, -(1 + 2000 // len(word)))
-        )
         SentencePieceTrainer.train(
-            sentence_iterator=lines,
+            sentence_iterator=(f"{word}\t{count}" for word, count in sorted(counts.items())),
+            input_format="tsv",
             model_writer=model,
             model_type="bpe",
             vocab_size=size,
@@ -75,12 +75,24 @@ class Subwords:
         return cls(model.getvalue())
 
     def encode(self, token: str) -> tuple[int, ...]:
-        pieces = self._processor.encode(token) or [self._unknown]
-        # Whatever the token holds, its last piece and no other must end it.
-        inner = [self._unknown if self.ends_token[piece] else piece for piece in pieces[:-1]]
-        return (
-            (*inner, pieces[-1]) if self.ends_token[pieces[-1]] else (*inner, pieces[-1], self._end)
-        )
+        if token not in self._encoded:
+            self._encoded[token] = self._closed(self._processor.encode(token))
+        return self._encoded[token]
+
+    def encode_all(self, tokens: Sequence[str]) -> list[tuple[int, ...]]:
+        # One call is several times faster than one for each token.
+        if new := list(set(tokens) - self._encoded.keys()):
+            self._encoded.update(
+                zip(new, map(self._closed, self._processor.encode(new)), strict=True)
+            )
+        return [self._encoded[token] for token in tokens]
+
+    def _closed(self, pieces: list[int]) -> tuple[int, ...]:
+        """Whatever a token holds, its last piece and no other must end it."""
+        *inner, last = pieces or [self._unknown]
+        if not self._ending.isdisjoint(inner):
+            inner = [self._unknown if piece in self._ending else piece for piece in inner]
+        return (*inner, last) if last in self._ending else (*inner, last, self._end)
 
     def knows(self, token: str) -> bool:
         return self._unknown not in self.encode(token)
@@ -96,7 +108,7 @@ class Subwords:
 
 
 @dataclass
-class Words:
+class Words(Vocabulary):
     """Whole words. Others fall into a class by their shape, or else into UNKNOWN."""
 
     entries: list[str]
