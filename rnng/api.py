@@ -1,6 +1,7 @@
 """The Python API. `options` are the command line's: noise, runs, seed, device, precision,
 memory_gib, tokenize and split."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,8 @@ def _parser(model: Model | PathLike, decoder: Decoder, options: dict[str, Any]) 
 
 
 def _stimuli(sentences: Sentences) -> Stimuli:
-    if isinstance(sentences, pd.DataFrame | Path):
+    names_file = isinstance(sentences, str) and Path(sentences).suffix and os.path.isfile(sentences)
+    if names_file or isinstance(sentences, pd.DataFrame | Path):
         raise InputError("Give strings, such as frame['sentence'], or rnng.read_stimuli(path).")
     return sentences if isinstance(sentences, Stimuli) else Stimuli.of(sentences)
 

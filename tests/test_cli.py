@@ -87,6 +87,10 @@ def test_shards_add_up(evaluate):
         ("input=demo task=syntaxgym", "needs SyntaxGym"),
         ("input=demo task=effects", "critical"),
         ("input=demo experiment=english", "choose one of garden_paths"),
+        ("input=demo output=new/", "is a folder"),
+        ("input=demo units=nats", "always in bits"),
+        ("input=demo region=2", "regions="),
+        ("input=demo decoder.name=particle", "decoder=particle"),
         ("--input demo", "name=value"),
     ],
 )

@@ -241,6 +241,12 @@ def test_the_mean_is_over_living_runs():
     )
 
 
+def test_a_grammars_own_words_are_never_split():
+    grammar = pcfg("S -> 'the' 'cannot' '$5' 'etc.' [0.25] | 'the' 'cannot' ',' [0.75]")
+    found = bits(grammar, ["the cannot $5 etc.", "the cannot,"], Exact())
+    assert list(found) == pytest.approx([0, 0, 2, 0, 0, -math.log2(0.75)])
+
+
 def test_state_columns():
     grammar = pcfg("S -> A 'z' [0.75] | B [0.25]\nA -> 'x' [1.0]\nB -> C 'y' [1.0]\nC -> 'x' [1.0]")
     table = rnng.surprisal(grammar, "x y", Beam(5), state=True)

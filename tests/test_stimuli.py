@@ -10,6 +10,7 @@ import pytest
 
 CLEAN = 'item,sentence\n01,"The café shut, sadly."\n02,"NA said ""go""."\n'
 TABBED = 'item\tsentence\n01\tThe café shut, sadly.\n02\tNA said "go".\n'
+TABBED_BY_R = '"item"\t"sentence"\n"01"\t"The café shut, sadly."\n"02"\t"NA said \\"go\\"."\n'
 FAST = "decoder.k=1"
 
 
@@ -33,9 +34,14 @@ FAST = "decoder.k=1"
             CLEAN.replace("item,sentence", " item , sentence ").replace("\n", ",,\n").encode(),
         ),
         ("a.csv", CLEAN.replace(',"', ', "').encode()),
+        ("a.txt", ("My items\n" + CLEAN.replace("item,", "item, ")).encode()),
+        (
+            "a.tsv",
+            TABBED_BY_R.encode(),
+        ),
         ("A B, [1]=é's.CSV", CLEAN.encode()),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_spreadsheet_forms_give_the_same_result(evaluate, name, data):
     Path("clean.csv").write_bytes(CLEAN.encode())
@@ -65,6 +71,18 @@ def test_workbooks(evaluate):
     assert evaluate("input=a.xlsx", "sheet=items", FAST) == evaluate("input=clean.csv", FAST)
 
 
+def test_merged_cells_and_row_names(evaluate):
+    book = openpyxl.Workbook()
+    for row in [["item", "sentence"], [7, "Go."], [None, "Stay."]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save("a.xlsx")
+    Path("a.tsv").write_text('"item"\t"sentence"\n"1"\t7\t"Go."\n"2"\t7\t"Stay."\n')
+    for name in ("a.xlsx", "a.tsv"):
+        table = evaluate.table(f"input={name}", FAST)
+        assert table[["item", "word"]].to_numpy().tolist() == [[7, "Go."], [7, "Stay."]]
+
+
 def test_text_files_and_single_columns(evaluate):
     Path("clean.txt").write_bytes(b"Owls hunt, too.\nWe left.\n")
     Path("messy.txt").write_bytes(b"\xef\xbb\xbf\r\nOwls  hunt, too. \r\n \r\nWe left.")
@@ -84,7 +102,10 @@ def test_unquoted_quotation_marks_in_tab_separated_files(evaluate):
     ("name", "text", "cause"),
     [
         ("a.csv", "item,text\n1,We left.\n", "column=NAME"),
-        ("a.csv", "item,sentence\n1,We left, sadly.\n", "line 2 has 3 cells"),
+        ("a.csv", "item,sentence\n1,We left, sadly.\n", "line 2: a comma cuts"),
+        ("a.csv", "item,sentence,,\n1,While he ate, it cooled.,\n", "line 2: a comma cuts"),
+        ("a.csv", "item,sentence\n5,We left.,x\n", "line 2 has 3 cells"),
+        ("a.rtf", "{\\rtf1 We left.}", "plain text"),
         ("a.csv", 'item,sentence\n1,"We left.\n2,It rained.\n', "line 2: a quotation mark"),
         ("a.csv", "item,sentence\n1,We left.\n2,\n", "line 3: the sentence is empty"),
         ("a.csv", "sentence,sentence\na,b\n", "more than one"),
@@ -98,7 +119,7 @@ def test_unquoted_quotation_marks_in_tab_separated_files(evaluate):
         ("a.xls", "old", "save it as .xlsx"),
         ("a.json", '{"items": [{}]}', "not a SyntaxGym suite"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_faults_name_their_cause(evaluate, name, text, cause):
     Path(name).write_text(text)
@@ -156,6 +177,8 @@ def test_region_columns(evaluate):
     table = evaluate.table("input=a.csv", "regions=[a,b,c,d]", "region=d", "level=token", FAST)
     assert table["region"].value_counts().to_dict() == {"a": 3, "c": 2, "d": 2}
     assert list(table["tokens"][table["critical"]]) == ["cooled", "."]
+    Path("a.csv").write_text("a,b\nGo,NA\n")
+    assert "missing value" in evaluate.error("input=a.csv", "regions=[a,b]")
 
 
 def test_critical_words(evaluate):

@@ -80,7 +80,7 @@ def test_an_existing_model_is_never_replaced_silently(train, small):
     before = rnng.load("m").sha256
     assert "overwrite=true" in train.error(*small, "output=m")
     assert "model" in train.error(*small, "output=m", "resume=true", "model.layers=1")
-    shutil.copytree("m", "copy", ignore=shutil.ignore_patterns("training"))
+    shutil.copytree("m", "copy", ignore=shutil.ignore_patterns("last.*"))
     assert "already holds" in train.error(*small, "output=copy", "resume=true")
     assert rnng.load("m").sha256 == rnng.load("copy").sha256 == before
     train(*small, "output=m", "trainer.max_epochs=2", "resume=true")
@@ -90,15 +90,16 @@ def test_an_existing_model_is_never_replaced_silently(train, small):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "call"),
+    ("owner", "name", "call", "workers"),
     [
-        (module.Learner, "training_step", 2),
-        (module.Learner, "training_step", 13),
-        (checkpoints.SafeCheckpoints, "save_checkpoint", 1),
-        (checkpoints.SafeCheckpoints, "save_checkpoint", 3),
+        (module.Learner, "training_step", 2, 0),
+        (module.Learner, "training_step", 13, 0),
+        (module.Learner, "training_step", 8, 1),
+        (checkpoints.SafeCheckpoints, "save_checkpoint", 1, 0),
+        (checkpoints.SafeCheckpoints, "save_checkpoint", 3, 0),
     ],
 )
-def test_resuming_gives_the_weights_of_an_unbroken_run(train, small, owner, name, call):
+def test_resuming_gives_the_weights_of_an_unbroken_run(train, small, owner, name, call, workers):
     class KilledError(Exception):
         pass
 
@@ -108,7 +109,11 @@ def test_resuming_gives_the_weights_of_an_unbroken_run(train, small, owner, name
             raise KilledError
         return original(*arguments, **options)
 
-    calls, original, options = [], getattr(owner, name), [*small, "trainer.max_epochs=4"]
+    calls, original, options = (
+        [],
+        getattr(owner, name),
+        [*small, "trainer.max_epochs=4", f"data.workers={workers}"],
+    )
     train(*options, "output=whole")
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KilledError):
         patch.setattr(owner, name, dying)
@@ -206,6 +211,7 @@ def test_the_cache_follows_the_files(train, small, monkeypatch):
         ("trainer.max_epoch=1", "Unknown option trainer.max_epoch"),
         ("trainer.precision=7", "trainer option"),
         ("model.strategy=bottom_up", "left_corner"),
+        ("trainer.accelerator=abacus", "trainer option"),
         ("model.dropout=1", "below 1"),
         ("data.train=missing", "No file found"),
         ("vocabulary.size=3", "distinct characters"),

@@ -69,5 +69,11 @@ def _command(name: str, run: Callable[[list[str]], None]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError, MemoryError) as error:
         sys.exit(f"Error: {' '.join(str(error).splitlines())}")
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which --help must not import
+            raise
+        sys.exit(
+            "Error: The GPU is out of memory: lower memory_gib, or data.batch_size in training."
+        )
     except KeyboardInterrupt:
         sys.exit(130)

@@ -59,6 +59,8 @@ def check_outputs(settings: Settings, sources: Sequence[Path]) -> None:
         raise InputError(
             f"output={settings['output']}: end the name in {', '.join(TABLE_ENDINGS)}."
         )
+    if (settings["output"] or "").endswith(("/", os.sep)):
+        raise InputError(f"output={settings['output']} is a folder: name a file in it.")
     check_paths(paths, sources)
 
 

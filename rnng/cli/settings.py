@@ -89,6 +89,12 @@ def _composed(command: str, groups: tuple[tuple[str, str], ...]) -> Any:
         return OmegaConf.to_container(compose(command, [f"{k}={v}" for k, v in groups]))
 
 
+@cache
+def plain_defaults(command: str) -> Any:
+    """The main file's own options. Unlike composing, this also works inside a Hydra job."""
+    return OmegaConf.to_container(OmegaConf.load(CONFIGS / f"{command}.yaml"))
+
+
 def flatten(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, dict):
@@ -103,6 +109,8 @@ def _assign(settings: Settings, key: str, text: str) -> None:
     if sections == ["trainer"] and "trainer" in settings:  # Lightning checks its own options
         settings["trainer"][name] = _parsed(key, text).value()
         return
+    if name == "name" and key in known:
+        raise InputError(f"Unknown option {key}: give {sections[0]}={text}.")
     if key not in known:
         if sections and f"{sections[0]}.name" in known:
             chosen = f"{sections[0]}={known[f'{sections[0]}.name']}"

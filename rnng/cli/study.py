@@ -25,6 +25,7 @@ def run_study(overrides: Overrides) -> None:
     for key in overrides.keys() & {"task", "plot", "surprisal", "noise"}:
         raise InputError(f"{key} cannot be set for the study: use task=effects with -m.")
     scheme = {key: overrides.pop(key) for key in ["decoder.scheme"] if key in overrides}
+    beam = {key: overrides.pop(key) for key in list(overrides) if key.startswith("decoder.")}
     settings = resolve("evaluate", overrides)
     study, folder = settings["study"], Path(settings["output"]).expanduser()
     models = [settings["model"]] if "model" in overrides else study["models"]
@@ -33,7 +34,7 @@ def run_study(overrides: Overrides) -> None:
         require_choice("study.decoders", decoder, ("beam", "particle", "resampling"))
         chosen = {"model": str(model), "decoder": decoder, "decoder.k": str(k), "runs": str(runs)}
         chosen |= {"decoder.m": str(study["m"])} if decoder == "resampling" else {}
-        return resolve("evaluate", overrides | chosen | ({} if decoder == "beam" else scheme))
+        return resolve("evaluate", overrides | chosen | (beam if decoder == "beam" else scheme))
 
     labels, cells = [], []
     for model in models:
@@ -61,14 +62,20 @@ def run_study(overrides: Overrides) -> None:
     for n, (model, part) in enumerate(profiles.groupby("model", sort=False), 1):
         caption = f"{model}: surprisal by region, with {study['reference']:,} particles"
         figures[f"regions_{n}"] = caption, plots.regions(part[part["decoder"] == plots.REFERENCE])
-    job = Job(cell(models[0], "beam", _PICTURED_K, 1))
-    reading = surprisal.read(job.parser, Stimuli(job.stimuli().rows[:1]), record="all")
-    caption = f"{models[0]}: the first sentence, as a beam of {_PICTURED_K} holds it"
-    figures["memory"] = caption, plots.memory(memory.table(reading), reading.table("token"))
+    k = min(study["k"], key=lambda k: abs(k - _PICTURED_K))
+    job = Job(cell(models[0], "beam", k, 1))
+    for row in job.stimuli().rows:
+        if sum(map(len, job.parser.sentences(row.text, row.origin))) <= plots.MOST_TOKENS:
+            reading = surprisal.read(job.parser, Stimuli([row]), record="all")
+            caption = f"{models[0]}: one sentence, as a beam of {k} holds it"
+            figures["memory"] = caption, plots.memory(memory.table(reading), reading.table("token"))
+            break
     for name, (_, figure) in figures.items():
         for ending in (".png", ".pdf"):
             plots.save(figure, folder / f"{name}{ending}")
     pictures = {folder / f"{name}.png": caption for name, (caption, _) in figures.items()}
-    report.write(page_path, table, pictures, overrides | scheme, settings["runs"], study["m"])
+    report.write(
+        page_path, table, pictures, overrides | scheme | beam, settings["runs"], study["m"]
+    )
     log.info("Wrote %s, with the table and the figures beside it.", page_path)
     log_to_wandb(settings, table, [*pictures, page_path])

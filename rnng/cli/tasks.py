@@ -14,7 +14,7 @@ from decoding.beam import Beam
 from decoding.noise import DeletionNoise, EditNoise
 from decoding.particles import ParticleFilter
 from rnng.cli.output import Result, check_outputs, deliver, provenance
-from rnng.cli.settings import Settings, resolve
+from rnng.cli.settings import Settings, plain_defaults
 from rnng.errors import InputError, require_choice
 from rnng.files import read_text, replacing, suffix
 from rnng.models.loading import load, locate
@@ -50,7 +50,7 @@ _ONLY_FOR = {
     **dict.fromkeys(["times", "items", "human"], ("reading_times",)),
     **dict.fromkeys(["n", "prefix"], ("generate",)),
     "end": ("surprisal", "memory"),
-    "state": ("surprisal", "effects"),
+    "state": ("surprisal",),
     "shard": ("surprisal", "parse", "memory"),
     "plot": ("effects", "memory"),
     "measure": ("effects",),
@@ -72,7 +72,7 @@ class Job:
         self.settings, task = settings, settings["task"]
         require_choice("task", task, _TASKS)
         require_choice("level", settings["level"], ("word", "token"))
-        defaults = resolve("evaluate", {})
+        defaults = plain_defaults("evaluate")
         for name, tasks in _ONLY_FOR.items():
             if task not in tasks and settings[name] != defaults[name]:
                 raise InputError(
@@ -85,6 +85,14 @@ class Job:
                 else "input=FILE, or try input=demo"
             )
             raise InputError(f"task={task} needs {wanted}.")
+        if task == "reading_times" and settings["surprisal"] and not settings["items"]:
+            raise InputError(
+                "surprisal= is a column of items: for the times, give times.surprisal=."
+            )
+        if settings["units"] != "bits" and not (
+            settings["surprisal"] or settings["times"]["surprisal"]
+        ):
+            raise InputError("units describes ready surprisals: the output is always in bits.")
         self.layout, self.design = _picked(Layout, settings), _picked(effects.Design, settings)
         self.inputs = [
             file
@@ -135,11 +143,17 @@ class Job:
             labels = [design.item, *listed(design.condition), *listed(design.by)]
             path = self.only_file(option)
             return ready.read_ready(
-                path, settings["surprisal"], settings["units"], self.layout, labels
+                path,
+                settings["surprisal"],
+                settings["units"],
+                self.layout,
+                labels,
+                listed(settings["measure"]),
             )
         stimuli = self.stimuli(option)
         effects.check(stimuli, design)
-        return surprisal.read(self.parser, stimuli, state=settings["state"]).table()
+        state = settings["measure"] not in (None, "surprisal_bits", "eis_bits")
+        return surprisal.read(self.parser, stimuli, state=state).table()
 
 
 def _surprisal(job: Job) -> Result:

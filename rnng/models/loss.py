@@ -13,8 +13,8 @@ from rnng.models.schedule import Schedule
 from rnng.models.waves import Backend, TorchCells, Waves
 
 
-def default_backend(device: torch.device) -> Backend:
-    if device.type == "cuda" and importlib.util.find_spec("triton"):
+def default_backend(device: torch.device, dtype: torch.dtype) -> Backend:
+    if device.type == "cuda" and dtype != torch.float64 and importlib.util.find_spec("triton"):
         from rnng.models.kernels import TritonCells
 
         return TritonCells()
@@ -46,7 +46,7 @@ class TreeLoss(torch.nn.Module):
         parameters = [p for cell in cells for p in (cell.weight, cell.bias)]
         inputs = _dropout(functional.embedding(schedule.inputs, network.embeddings), rate).to(dtype)
         with torch.autocast(device.type, enabled=False):
-            backend = backend or default_backend(device)
+            backend = backend or default_backend(device, dtype)
             tops = Waves.apply(backend, schedule, cells, rate, inputs, *parameters)
         contexts = network.context(_dropout(tops, rate)).relu()
         logits = network.action(contexts).to(exact)

@@ -35,7 +35,7 @@ class Model(ABC):
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.spelling, self.lexicon, self.vocabulary.knows)
+        return Tokenizer(self.spelling, self.lexicon, self.vocabulary.knows, closed=self.can_fail)
 
     def words(self, analysis: Analysis) -> list[str]:
         """The tokens that an analysis has read, as the model spells them."""

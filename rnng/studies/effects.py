@@ -80,6 +80,10 @@ def plan(table: pd.DataFrame, design: Design) -> list[Comparison]:
             comparisons.append(
                 Comparison(f"{group} {rest}".strip() or "all", name, formula, members)
             )
+    if any((comparison.sentences["item"] == "").any() for comparison in comparisons):
+        raise InputError(
+            f"The column {design.item} is empty in some rows: fill it in on every row."
+        )
     if not comparisons:
         conditions = list(labels["condition"].unique()[:12])
         raise InputError(
@@ -146,9 +150,20 @@ def _standard(conditions: list[str]) -> Iterator[tuple[str, str, formulas.Formul
                 yield rest, "interaction", formulas.contrast(interaction, conditions)
 
 
+def _in_order(table: pd.DataFrame, measure: str) -> pd.DataFrame:
+    if not pd.api.types.is_numeric_dtype(table[column(table, measure)]):
+        raise InputError(f"measure={measure} is not a column of numbers: name one that is.")
+    keys = ["sentence_id", "token_id" if "token_id" in table else "word_id"]
+    table = table.dropna(subset="word_id").sort_values(keys, ignore_index=True)
+    if table.duplicated(keys).any():
+        raise InputError("The table has a word twice: give one setting at a time, without per_run.")
+    return table
+
+
 def by_offset(table: pd.DataFrame, offsets: Sequence[int], measure: str) -> pd.DataFrame:
     """[sentence, offset]: the critical region's sum at 0, and the words before and after it."""
     _require_marks("critical" in table and table["critical"].eq(True).any())
+    table = _in_order(table, measure)
     position = table.groupby("sentence_id").cumcount()
     marked = position.where(table["critical"]).groupby(table["sentence_id"])
     offset = position - position.clip(marked.transform("min"), marked.transform("max"))

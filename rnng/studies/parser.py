@@ -51,7 +51,7 @@ class Parser:
     seed: int = 0
     device: str = "auto"
     precision: str = "float32"
-    memory_gib: float | None = None  # 2 on a CPU, 6 on a GPU
+    memory_gib: float | None = None  # 2 on a CPU, up to 6 on a GPU
     tokenize: bool = True
     split: bool = True
     progress: bool = True
@@ -65,7 +65,11 @@ class Parser:
         if isinstance(self.decoder, Exact) and not self.model.can_fail:
             raise InputError("decoder=exact needs a PCFG: for an RNNG, use many particles.")
         self._device = _device(self.device)
-        default_gib = 2 if self._device.type == "cpu" else 6
+        default_gib = 2.0
+        if self._device.type == "cuda":
+            default_gib = min(
+                6, 0.6 * torch.cuda.get_device_properties(self._device).total_memory / 2**30
+            )
         gib = default_gib if self.memory_gib is None else self.memory_gib
         require_positive("memory_gib", gib)
         self._bytes = int(gib * 2**30)

@@ -14,7 +14,7 @@ from rnng.files import replacing
 REFERENCE = "reference"
 _COLOURS = ["#D55E00", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9"]  # Okabe and Ito's
 _MARKERS = "os^Dvp"
-_MOST_SHOWN, _MOST_TOKENS, _TREE_CHARACTERS = 5, 60, 120
+_MOST_SHOWN, MOST_TOKENS, _TREE_CHARACTERS = 5, 60, 120
 _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -106,8 +106,8 @@ def memory(analyses: pd.DataFrame, tokens: pd.DataFrame) -> Figure:
 
     A line joins each analysis to the one it grew from, and a cross marks one that drops out.
     """
-    if len(tokens) > _MOST_TOKENS:
-        raise InputError(f"The picture holds up to {_MOST_TOKENS} tokens: give a shorter sentence.")
+    if len(tokens) > MOST_TOKENS:
+        raise InputError(f"The picture holds up to {MOST_TOKENS} tokens: give a shorter sentence.")
     shown = analyses[analyses["rank"] <= _MOST_SHOWN]
     trees = shown["tree"].map(
         lambda t: t if len(t) <= _TREE_CHARACTERS else "…" + t[1 - _TREE_CHARACTERS :]

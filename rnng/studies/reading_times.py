@@ -63,6 +63,9 @@ def read_times(path: Path, times: Times, layout: Layout, units: str) -> pd.DataF
         bad := words.index[words["position"].isna() | (words["word"].map(words_of).map(len) == 0)]
     ):
         raise InputError(f"{table.origin(bad[0])}: the word or its position is empty. Fill it in.")
+    if skipped := int((words["ms"] <= 0).sum()):
+        log.warning("%d times of 0 or less are taken as missing, as for skipped words.", skipped)
+        words["ms"] = words["ms"].where(words["ms"] > 0)
     if times.frequency:
         words["frequency"] = table.numbers(times.frequency)
     else:
@@ -177,8 +180,7 @@ def with_human(
         return set(re.split(r"[_\s]+", label.casefold()))
 
     def human(group: str, offset: int) -> float:
-        overlap = {label: len(parts(label) & parts(group)) for label in labels.unique()}
-        best = [label for label, n in overlap.items() if n == max(overlap.values()) > 0]
+        best = [label for label in labels.unique() if parts(label) >= parts(group)]
         if len(best) > 1:
             raise InputError(
                 f"{path}: {' and '.join(best)} both match the group {group}. Rename one."

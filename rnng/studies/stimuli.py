@@ -26,6 +26,8 @@ Source = PathLike | Sequence[PathLike]
 
 BUNDLED = {"demo": DATA / "stimuli" / "demo.txt", "garden_paths": DATA / "stimuli" / "garden_paths"}
 TREE_START = re.compile(r"\s*\([^\s()]*\s*\(\s*[^\s()]+\s")
+_HEADER = re.compile(r'(?i)([^.?!]*[,;|] ?)?"?sentence"?( ?[,;|][^.?!]*)?')
+_MARKED_UP = (".rtf", ".doc", ".docx", ".pdf", ".html", ".xml", ".jsonl")
 
 
 def listed(names: Names) -> list[str]:
@@ -86,19 +88,18 @@ def input_files(source: Source) -> list[Path]:
     if isinstance(source, str) and source in BUNDLED and not Path(source).is_file():
         source = BUNDLED[source]
     files = find_files(source)
-    suites = [file for file in files if suffix(file) == ".json"]
-    is_folder = not isinstance(source, list | tuple) and Path(str(source)).expanduser().is_dir()
-    return (
-        [f for f in suites if not f.name.endswith(".settings.json")]
-        if is_folder and suites
-        else files
-    )
+    if isinstance(source, list | tuple) or not Path(str(source)).expanduser().is_dir():
+        return files
+    files = [file for file in files if not file.name.endswith(".settings.json")] or files
+    return [file for file in files if suffix(file) == ".json"] or files
 
 
 def read_stimuli(source: Source, layout: Layout | None = None) -> Stimuli:
     layout = layout or Layout()
     stimuli, files = Stimuli([]), input_files(source)
     for path in files:
+        if layout.critical and (layout.regions or suffix(path) == ".json"):
+            raise InputError("critical= has no effect where there are regions: give region=.")
         if suffix(path) == ".json":
             suite = read_suite(path, layout.encoding)
             if any(suite.name == other.name for other in stimuli.suites):
@@ -116,6 +117,10 @@ def read_stimuli(source: Source, layout: Layout | None = None) -> Stimuli:
 
 
 def _from_file(path: Path, layout: Layout) -> list[Stimulus]:
+    if suffix(path) in _MARKED_UP:
+        raise InputError(f"{path} cannot be read: save it as plain text, .csv or .xlsx.")
+    if layout.region and not layout.regions:
+        raise InputError(f"{path} has no regions for region= to choose from: give regions=[…] too.")
     needed = listed(layout.regions) or listed(layout.column) or ["sentence"]
     named = layout.regions or layout.column or layout.critical
     if named or suffix(path) in (*TABLE_ENDINGS, ".xls", ".ods", ".numbers"):
@@ -126,7 +131,7 @@ def _from_file(path: Path, layout: Layout) -> list[Stimulus]:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if words_of(line)]
     tabbed = sum("\t" in line.strip() for _, line in lines) > len(lines) / 2
     # Spreadsheets save tables as .txt too.
-    if tabbed or (lines and re.search(r'(?i)(^|[,;])"?sentence"?([,;]|$)', lines[0][1].strip())):
+    if tabbed or any(_HEADER.fullmatch(line.strip()) for _, line in lines[:5]):
         try:
             return _from_table(parse_table(text, str(path), needed), layout)
         except NoHeaderError:
@@ -177,6 +182,11 @@ def _from_table(table: Table, layout: Layout) -> list[Stimulus]:
         names = [column(frame, name) for name in listed(layout.regions)]
         for line, record in records.items():
             regions = [Region(n, name, record[name].strip()) for n, name in enumerate(names, 1)]
+            if any(region.text == "NA" for region in regions):
+                raise InputError(
+                    f"{table.origin(line)}: a region is NA, "
+                    "which may be a word or a missing value. Leave empty regions blank."
+                )
             rows.append(_from_regions(regions, table.origin(line), layout.region))
             rows[-1].columns = record
         return rows

@@ -117,13 +117,35 @@ def parse_table(text: str, name: str, needed: Sequence[str], delimiters: str = "
             ) from None
         # Tab-separated files are often written with no quoting at all.
         rows = [(n, line.split(delimiter)) for n, line in enumerate(text.split("\n"), 1)]
+    if delimiter == "," and len(needed) == 1:
+        _refuse_cut_sentences(text, rows, name, needed[0])
     return _table(rows, name, needed)
+
+
+def _refuse_cut_sentences(text: str, rows: Rows, name: str, wanted: str) -> None:
+    """An unquoted comma spills the end of a sentence into the next column, if there is one."""
+    found, lines = _header(rows, [wanted]), text.split("\n")
+    if found is None or ", " in lines[rows[found][0] - 1]:
+        return
+    at = [*map(_key, rows[found][1])].index(_key(wanted))
+    for line, cells in rows[found + 1 :]:
+        start, rest = [*cells[at : at + 2], "", ""][:2]
+        cut = " " in rest.strip() or rest.endswith((".", "?", "!"))
+        if cut and f"{start}, {rest}" in lines[line - 1] and not start.endswith((".", "?", "!")):
+            raise InputError(
+                f"{name}, line {line}: a comma cuts {start!r} short. Put the cell in quotes."
+            )
 
 
 def _split(text: str, delimiter: str, strict: bool) -> Rows:
     csv.field_size_limit(2**31 - 1)
+    escape = "\\" if re.search(r'\\"[^"]*\\"', text) else None  # as R's write.table quotes
     reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, strict=strict, skipinitialspace=True
+        io.StringIO(text),
+        delimiter=delimiter,
+        escapechar=escape,
+        strict=strict,
+        skipinitialspace=True,
     )
     rows, line = [], 1
     try:
@@ -148,6 +170,14 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise InputError(f"{path} is not a readable workbook ({error}): save it again.") from None
     for sheet in book.worksheets:
+        # A value merged down a column belongs to each of its rows.
+        for merged in list(sheet.merged_cells.ranges):
+            top = sheet.cell(merged.min_row, merged.min_col)
+            sheet.unmerge_cells(str(merged))
+            for row in (
+                range(merged.min_row + 1, merged.max_row + 1) if merged.size["columns"] == 1 else []
+            ):
+                sheet.cell(row, merged.min_col, top.value).number_format = top.number_format
         rows = (
             [shown(cell.value, cell.number_format) for cell in row] for row in sheet.iter_rows()
         )
@@ -173,6 +203,9 @@ def _table(rows: Rows, name: str, needed: Sequence[str]) -> Table:
             "add one, or name your own columns, as with column=NAME."
         )
     header = [cell.strip() for cell in rows[found][1]]
+    below = [cells for _, cells in rows[found + 1 :] if cells]
+    if all(len(c) == len(header) + 1 and c[0] == str(n) for n, c in enumerate(below, 1)):
+        header.insert(0, "")  # R gives its row names no heading
     for wanted in needed:
         if header.count(wanted) != 1 and [*map(_key, header)].count(_key(wanted)) > 1:
             raise InputError(f"{name} has more than one column {wanted!r}: rename one.")

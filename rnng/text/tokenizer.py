@@ -63,8 +63,14 @@ def words_of(line: str) -> list[str]:
 
 class Tokenizer:
     def __init__(
-        self, spelling: Spelling, lexicon: Mapping[str, float], knows: Callable[[str], bool]
+        self,
+        spelling: Spelling,
+        lexicon: Mapping[str, float],
+        knows: Callable[[str], bool],
+        closed: bool = False,
     ) -> None:
+        """A `closed` lexicon lists every word, as a grammar's does, and none of them is split."""
+        self._whole = lexicon.keys() if closed else set()
         self.spelling, self.lexicon, self.knows = spelling, lexicon, knows
         self._split = cache(self._split_word)
         self._spell = cache(self._respell)
@@ -100,6 +106,9 @@ class Tokenizer:
                 tokens.append(Token(word, i))
                 continue
             parts = self._split(word)
+            if word in self._whole:
+                tokens.append(Token(word, i))
+                continue
             last = not following or following in _OPENERS
             for place, part in enumerate(parts):
                 if part == '"':
@@ -119,6 +128,8 @@ class Tokenizer:
         return tokens
 
     def _split_word(self, word: str) -> tuple[str, ...]:
+        if word[:-1] in self._whole and word[-1] in ".,?!":
+            return word[:-1], word[-1]
         word = unicodedata.normalize("NFC", word).translate(_PLAIN)
         if self.spelling.english:
             word = re.sub(r"(?<=\w)[‘`](?=\w)", "'", word)
@@ -189,6 +200,8 @@ class Tokenizer:
         return "" if word in self.lexicon else unicodedata.name(word, "?")[:3]
 
     def _respell(self, token: str) -> str:
+        if token in self._whole:
+            return token
         if token in self.spelling.marks:
             return self.spelling.marks[token]
         token = token.replace("'", self.spelling.apostrophe)

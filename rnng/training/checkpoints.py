@@ -74,6 +74,8 @@ class Keeper(Checkpoint):
         self.save_model, self.path, self.patience, self.run = save_model, path, patience, run
         self.best, self.stale, self.judged_step = math.inf, 0, 0
         self._epoch_is_whole = False
+        # Marks a model that has no checkpoint yet, and that resuming may therefore replace.
+        self.unfinished = path.with_name("unfinished")
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best, "stale": self.stale, "step": self.judged_step, "run": self.run}
@@ -112,3 +114,4 @@ class Keeper(Checkpoint):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._epoch_is_whole:
             trainer.save_checkpoint(self.path, weights_only=False)
+            self.unfinished.unlink(missing_ok=True)

@@ -58,9 +58,9 @@ class _Order:
     def __iter__(self) -> Iterator[np.ndarray]:
         trees = self.trees
         if self.seed is not None:
-            trees = np.random.default_rng([self.seed, self.trainer.current_epoch]).permutation(
-                trees
-            )
+            # On resuming, workers start while `current_epoch` is still one behind this count.
+            epoch = self.trainer.fit_loop.epoch_progress.current.processed
+            trees = np.random.default_rng([self.seed, epoch]).permutation(trees)
         yield from np.array_split(trees, len(self))
 
 

@@ -40,12 +40,17 @@ class Learner(LightningModule):
         self.dev_loss = math.nan
 
     def configure_optimizers(self) -> Any:
-        options, total = self.optimization, self.trainer.estimated_stepping_batches
-        # Training that is bounded by time alone has no end to decay toward.
-        self._total_steps = total if total > 0 else math.inf
+        options = self.optimization
+        # A fused step unscales float16 gradients itself, which would be too late for clipping.
+        fused = getattr(self.trainer.precision_plugin, "scaler", None) is None
         return torch.optim.AdamW(
-            self.parameters(), options.lr, weight_decay=options.weight_decay, fused=True
+            self.parameters(), options.lr, weight_decay=options.weight_decay, fused=fused
         )
+
+    def on_train_start(self) -> None:
+        # Asked any earlier, Lightning would start the workers before it has restored the epoch.
+        total = self.trainer.estimated_stepping_batches
+        self._total_steps = total if total > 0 else math.inf  # bounded by time alone: no decay
 
     def on_train_epoch_start(self) -> None:
         # With a stream for each epoch, a resumed run draws what an unbroken one would.

@@ -7,7 +7,6 @@ import sys
 import time
 import uuid
 import warnings
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from rnng.errors import InputError, require_choice, require_whole
-from rnng.files import DATA, find_files
+from rnng.files import DATA, find_files, write_bytes
 from rnng.models import storage
 from rnng.models.model import RNNG
 from rnng.models.network import Architecture, Network
@@ -58,7 +57,8 @@ def train(settings: dict[str, Any]) -> Path:
     def save_model(result: dict[str, Any]) -> None:
         origin = {"treebanks_sha256": preparation.fingerprint, "batch_size": data["batch_size"]}
         origin |= {name: settings[name] for name in ("vocabulary", "optimizer", "trainer", "seed")}
-        keeper.path.parent.mkdir(parents=True, exist_ok=True)
+        if not keeper.path.exists():
+            write_bytes(keeper.unfinished, b"")
         storage.save(model, folder, origin | result)
 
     keeper = Keeper(save_model, folder / CHECKPOINT, optimization.patience, run)
@@ -90,15 +90,18 @@ def train(settings: dict[str, Any]) -> Path:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", ".*(LeafSpec|logger=True|log directory)")
-        trainer.fit(learner, treebanks, ckpt_path=checkpoint)
+        try:
+            trainer.fit(learner, treebanks, ckpt_path=checkpoint)
+        except (MisconfigurationException, ValueError) as error:
+            if isinstance(error, ValueError) and "val_check_interval" not in str(error):
+                raise
+            raise InputError(f"A trainer option is wrong: {error}") from None
         if keeper.judged_step < trainer.global_step:  # it ended between two validations
             trainer.validate(learner, treebanks, verbose=False)
     if trainer.is_global_zero:
         if keeper.judged_step < trainer.global_step:  # validation is switched off
             save_model({"steps": trainer.global_step})
-        if not keeper.path.exists():
-            with suppress(OSError):
-                keeper.path.parent.rmdir()
+        keeper.unfinished.unlink(missing_ok=True)
         log.info("Best dev loss %.3f nats a word. Decode with model=%s", keeper.best, folder)
     return folder
 
@@ -131,8 +134,7 @@ def _starting_point(
         return keeper.path
     if not leads:
         return None
-    # A run killed between its first model and its first checkpoint leaves this folder empty.
-    unfinished = settings["resume"] and keeper.path.parent.is_dir()
+    unfinished = settings["resume"] and keeper.unfinished.exists()
     occupied = (folder / storage.INDEX).exists() or keeper.path.exists()
     if occupied and not (settings["overwrite"] or unfinished):
         remedy = "resume=true to go on, " if keeper.path.exists() else ""
