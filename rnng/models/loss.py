@@ -84,7 +84,7 @@ class _PieceLoss(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         exact = torch.promote_types(weight.dtype, torch.float32)
         project, project_back = Linear(weight, bias), Linear(weight.T)
-        rows = max(64, (2**22 if weight.is_cpu else 2**25) // len(weight))
+        rows = 512 if weight.is_cpu else max(512, 2**25 // len(weight))
         d_weight, d_bias = (
             torch.zeros_like(weight, dtype=exact),
             torch.zeros_like(bias, dtype=exact),

@@ -11,6 +11,7 @@ _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_ca
     "AVX2",
     "AVX512",
 )
+_OUTER_ROWS = 512
 
 
 def _use_onednn(weight: Tensor) -> bool:
@@ -23,7 +24,7 @@ def _use_onednn(weight: Tensor) -> bool:
 
 def _rounded(rows: int) -> int:
     """oneDNN compiles a kernel for each shape, so row counts come from a short list."""
-    step = 1 << max(2, rows.bit_length() - 4)
+    step = 1 << max(2, rows.bit_length() - 3)
     return max(1, -(-rows // step)) * step
 
 
@@ -47,12 +48,15 @@ class Linear:
 
 def outer_sum(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`: a weight's gradient."""
-    if left.dtype == torch.float32 and _use_onednn(left) and _use_onednn(right):
-        # With gaps between its rows, a matrix would get oneDNN's slow reference kernel.
-        return torch.ops.mkldnn._linear_pointwise(
-            right.T, left.contiguous().T, None, "none", [], ""
-        ).T
-    return left.T @ right
+    if not (left.dtype == torch.float32 and _use_onednn(left) and _use_onednn(right)):
+        return left.T @ right
+    # Blocks of one size need one kernel. Gaps between rows would get the slow reference kernel.
+    whole = len(left) // _OUTER_ROWS * _OUTER_ROWS
+    total = right[whole:].T @ left[whole:]
+    for start in range(0, whole, _OUTER_ROWS):
+        a, b = (x[start : start + _OUTER_ROWS].contiguous().T for x in (right, left))
+        total += torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
+    return total.T
 
 
 def lstm_update(gates: Tensor, previous: Tensor, hidden: Tensor, cell: Tensor) -> None:
