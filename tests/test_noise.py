@@ -1,12 +1,18 @@
 """Noisy input and lossy memory against exact answers."""
 
+import itertools
 import math
 
 import nltk
 import numpy as np
 import pytest
+import torch
 
 import rnng
+from decoding import noise as channels
+from decoding.protocol import END
+from decoding.randomness import uniform
+from decoding.search import read
 from rnng import DeletionNoise, EditNoise, ParticleFilter
 from rnng.models.pcfg import PCFG
 
@@ -32,13 +38,41 @@ def test_local_coherence(ending, surprisal, signal, tolerance, device):
     ("grammar", "wanted"),
     [("forgetting_english", [1.192, 2.028, 0.436]), ("forgetting_german", [2.044, 1.007, 0.831])],
 )
-def test_structural_forgetting(grammar, wanted):
+def test_structural_forgetting(grammar, wanted, monkeypatch):
+    """Each run is given one pattern of losses, so that the average over them is exact."""
+    lost = torch.tensor(list(itertools.product([True, False], repeat=8)))
+    chances = torch.where(lost, 0.2, 0.8).prod(1).numpy()
+
+    def costs(sentence):
+        def draw(keys, *purpose):
+            return (~next(columns)).double() if purpose == ("forget",) else uniform(keys, *purpose)
+
+        columns, model = itertools.cycle(lost.T), rnng.load(grammar)
+        monkeypatch.setattr(channels, "uniform", draw)
+        tokens = [*map(model.vocabulary.encode, sentence.split()), END]
+        arena = model.arena(2**28, torch.device("cpu"), torch.float32)
+        decoder = ParticleFilter(10_000, channel=DeletionNoise(0.2))
+        for *_, step in read(arena, decoder, [tokens], range(len(lost)), 0):
+            bits = -step.logp.numpy() / math.log(2)
+            yield np.average(bits[np.isfinite(bits)], weights=chances[np.isfinite(bits)])
+
     short = "noun that noun that noun verb verb"
-    options = {"noise": DeletionNoise(0.2), "runs": 1500, "end": True}
-    table = rnng.surprisal(grammar, [short, f"{short} verb"], ParticleFilter(2000), **options)
-    ending_here, third_verb, ending_after = found = list(table["surprisal_bits"].iloc[[7, -2, -1]])
-    assert found == pytest.approx(wanted, abs=0.2)
-    assert (ending_here < third_verb + ending_after) == (grammar == "forgetting_english")
+    found = [list(costs(short))[-1], *list(costs(f"{short} verb"))[-2:]]
+    assert found == pytest.approx(wanted, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("grammar", "prefers_missing_verb"), [("english", True), ("german", False)]
+)
+def test_runs_sample_the_losses(grammar, prefers_missing_verb):
+    short = "noun that noun that noun verb verb"
+    options = {"noise": DeletionNoise(0.2), "runs": 2000, "end": True}
+    table = rnng.surprisal(
+        f"forgetting_{grammar}", [short, f"{short} verb"], ParticleFilter(1000), **options
+    )
+    ending_here, third_verb, ending_after = table["surprisal_bits"].iloc[[7, -2, -1]]
+    assert ending_here == pytest.approx(1.192 if prefers_missing_verb else 2.044, abs=0.15)
+    assert (ending_here < third_verb + ending_after) == prefers_missing_verb
 
 
 @pytest.mark.parametrize("noise", [DeletionNoise(0.0), EditNoise(math.inf)])
