@@ -94,7 +94,9 @@ def _items(text: str) -> Iterator[list[bytes]]:
         stop = text.find("\n(", start + _SLICE)
         stop = len(text) if stop < 0 else stop
         # Bytes split on ASCII white space only, so a no-break space stays inside its word.
-        data = _DETACHED_LABEL.sub(rb"(\2\1", text[start:stop].encode())
+        data = text[start:stop].encode()
+        if any(b"(" + space in data for space in (b" ", b"\n", b"\t")):
+            data = _DETACHED_LABEL.sub(rb"(\2\1", data)
         data = data.replace(b"\n(", b" \0\0(").replace(b"\n", b" \0 ")
         yield data.replace(b"(", b" (").replace(b")", b" ) ").split()
         start = stop

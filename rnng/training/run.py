@@ -1,5 +1,6 @@
 """One training run, from settings shaped like `configs/train.yaml` to a model folder."""
 
+import gc
 import inspect
 import logging
 import os
@@ -7,6 +8,8 @@ import sys
 import time
 import uuid
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -68,18 +71,19 @@ def train(settings: dict[str, Any]) -> Path:
         log.info("The run in %s has already stopped early.", folder)
         return folder
 
-    prepared = preparation.cached() if data["cache"] else preparation.run()
-    torch.manual_seed(seed)
-    network = Network(architecture, len(prepared.vocabulary.entries), len(prepared.labels))
-    model = RNNG(
-        network,
-        prepared.vocabulary,
-        prepared.labels,
-        prepared.spelling,
-        prepared.lexicon,
-        prepared.limit,
-    )
-    treebanks = Treebanks(prepared, network, data["batch_size"], data["workers"], seed)
+    with _no_garbage_collection():
+        prepared = preparation.cached() if data["cache"] else preparation.run()
+        torch.manual_seed(seed)
+        network = Network(architecture, len(prepared.vocabulary.entries), len(prepared.labels))
+        model = RNNG(
+            network,
+            prepared.vocabulary,
+            prepared.labels,
+            prepared.spelling,
+            prepared.lexicon,
+            prepared.limit,
+        )
+        treebanks = Treebanks(prepared, network, data["batch_size"], data["workers"], seed)
     learner = Learner(network, optimization, seed)
     if trainer.is_global_zero:
         _describe(prepared, trainer)
@@ -104,6 +108,18 @@ def train(settings: dict[str, Any]) -> Path:
         keeper.unfinished.unlink(missing_ok=True)
         log.info("Best dev loss %.3f nats a word. Decode with model=%s", keeper.best, folder)
     return folder
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Reading makes many small objects and no cycles, so collecting would only cost time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _preparation(settings: dict[str, Any]) -> Preparation:
