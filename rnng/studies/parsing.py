@@ -113,6 +113,8 @@ def _brackets(tree: Tree, counted: list[bool]) -> Counter[tuple[str, int, int]]:
 def generate(parser: Parser, n: int, prefix: str | None = None) -> pd.DataFrame:
     """n sentences, each with its `tree`."""
     require_whole("n", n)
+    if parser.noise:
+        raise InputError("Noise has no effect on generating: leave it out.")
     given = [t.text for s in parser.sentences(prefix, "prefix") for t in s] if prefix else []
     encoded = [parser.encode(token) for token in given]
     rows: list[tuple[int, str, str]] = []
