@@ -64,6 +64,13 @@ def _peer() -> Call:
     return call
 
 
+def _host_peak() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux that figure would include the parent's memory.
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def main() -> None:
     report, kind, calls = sys.argv[1:]
     started = time.perf_counter()
@@ -77,9 +84,7 @@ def main() -> None:
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         times.append(time.perf_counter() - started)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = _host_peak()
     if torch.cuda.is_initialized():
         peak = torch.cuda.max_memory_allocated()
     Path(report).write_text(
