@@ -32,6 +32,7 @@ def ready_table(path="ready.csv"):
 
 def test_effects_of_a_two_by_two(evaluate):
     options = ["task=effects", "input=ready.csv", *ready_table()]
+    Path("ready.csv").write_text(Path("ready.csv").read_text().replace("_ambig;", "_ambig ;", 1))
     table = evaluate.table(*options, "spillover=1")
     assert list(table["contrast"]) == ["garden_path"] * 2 + ["interaction"] * 2
     assert list(table["effect"]) == pytest.approx([5, 2.5, 4, 2])

@@ -28,7 +28,7 @@ def read_ready(
 ) -> pd.DataFrame:
     """As `Reading.table` gives it. `labels` are the columns of item, condition and group."""
     table = read_table(path, [surprisal], layout.encoding, layout.sheet)
-    frame = table.frame.copy()
+    frame = table.frame.apply(lambda cells: cells.str.strip())
     for name in [*measures, *{"eis_bits", "region_number"} & set(frame)]:
         if name != "surprisal_bits":
             frame[column(frame, name)] = table.numbers(name)

@@ -59,8 +59,8 @@ class _Order:
         trees = self.trees
         if self.seed is not None:
             # On resuming, workers start while `current_epoch` is still one behind this count.
-            epoch = self.trainer.fit_loop.epoch_progress.current.processed
-            trees = np.random.default_rng([self.seed, epoch]).permutation(trees)
+            progress: Any = self.trainer.fit_loop.epoch_progress.current
+            trees = np.random.default_rng([self.seed, progress.processed]).permutation(trees)
         yield from np.array_split(trees, len(self))
 
 
