@@ -106,6 +106,9 @@ def train(settings: dict[str, Any]) -> Path:
         if keeper.judged_step < trainer.global_step:  # validation is switched off
             save_model({"steps": trainer.global_step})
         keeper.unfinished.unlink(missing_ok=True)
+        for logger in trainer.loggers:
+            if isinstance(logger, WandbLogger):  # or a sweep's next cell would join this run
+                logger.experiment.finish()
         log.info("Best dev loss %.3f nats a word. Decode with model=%s", keeper.best, folder)
     return folder
 
@@ -204,7 +207,7 @@ def _loggers(options: dict[str, Any], folder: Path) -> list[Logger]:
         offline = options["offline"] or os.environ.get("WANDB_MODE") == "offline"
         project, entity = options["project"], options["entity"]
         loggers.append(
-            WandbLogger(project=project, entity=entity, offline=offline, save_dir=folder)
+            WandbLogger(project=project, entity=entity, offline=offline, save_dir=folder.absolute())
         )
     return loggers
 
