@@ -9,22 +9,42 @@ import pytest
 import reference
 import torch
 
+from rnng.models import buffers
 from rnng.models.loss import TreeLoss
-from rnng.models.waves import TorchCells
+from rnng.models.torch_cells import TorchCells
 
 pytest.importorskip("triton")
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-# 70 copies of the second tree make a wave longer than a tile.
-TREES = "(A (B (X x) (X aby)) (A (B (X y))) (X x))\n" + "(B (X y))\n" * 70
+TREE = "(A (B (X x) (X aby)) (A (B (X y))) (X x))\n"
+# 70 copies of the second tree make a wave longer than a tile, and than a launch of three.
+TREES = TREE + "(B (X y))\n" * 70
 
 
-def run(model, backend, bf16=False):
+@pytest.fixture
+def kernels(monkeypatch):
+    from rnng.models import kernels
+
+    monkeypatch.setattr(kernels, "TILES", 3)
+    monkeypatch.setattr(TorchCells, "alignment", kernels.DEPTH)  # for the same dropout masks
+    return kernels
+
+
+def run(loss, model, trees, backend, bf16=False):
     torch.manual_seed(2)
-    loss = TreeLoss(model.network).to(DEVICE, torch.float32)
+    batch = reference.schedule(model, reference.treebank(trees)).to(DEVICE)
     with torch.autocast(DEVICE.type, torch.bfloat16, enabled=bf16):
-        nats = loss(reference.schedule(model, reference.treebank(TREES)).to(DEVICE), backend).total
+        nats = loss(batch, backend).total
     return nats, *torch.autograd.grad(nats, list(loss.parameters()))
+
+
+def new_loss(model):
+    return TreeLoss(model.network).to(DEVICE, torch.float32)
+
+
+def assert_match(found, wanted, tolerance=1e-4):
+    for got, right in zip(found, wanted, strict=True):
+        torch.testing.assert_close(got, right, atol=tolerance * right.abs().max().item(), rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -32,19 +52,31 @@ def run(model, backend, bf16=False):
     [("top_down", 64, 64, 2, 0.0), ("left_corner", 24, 70, 2, 0.0), ("top_down", 40, 9, 3, 0.3)],
 )
 @pytest.mark.parametrize("bf16", [False, True])
-def test_triton_matches_pytorch(case, bf16, monkeypatch):
-    from rnng.models.kernels import TritonCells
-
+def test_triton_matches_pytorch(kernels, case, bf16):
     if bf16 and DEVICE.type == "cpu":
         pytest.skip("the interpreter computes in float32 only")
-    if case[-1]:  # the same width draws the same dropout masks
-        monkeypatch.setattr(TorchCells, "alignment", TritonCells.alignment)
     model = reference.tiny(*case)
-    for got, right in zip(
-        run(model, TritonCells(), bf16), run(model, TorchCells(), bf16), strict=True
-    ):
-        tolerance = (5e-2 if bf16 else 1e-4) * right.abs().max().item()
-        torch.testing.assert_close(got, right, atol=tolerance, rtol=0)
+    found, wanted = (
+        run(new_loss(model), model, TREES, backend, bf16)
+        for backend in (kernels.TritonCells(), TorchCells())
+    )
+    assert_match(found, wanted, 5e-2 if bf16 else 1e-4)
+
+
+def test_launches_recorded_on_one_batch_serve_others(kernels, monkeypatch):
+    recorded, record = [], buffers._record
+    monkeypatch.setattr(buffers, "_record", lambda *call: recorded.append(call) or record(*call))
+    model = reference.tiny("top_down", 20, 20, 2, 0.3)
+    loss, counts = new_loss(model), []
+    other = "(B (X y) (A (X x)))\n"
+    for trees in (other + TREE, TREE, "(A (X ax))", 2 * (other + TREE), other):
+        found = run(loss, model, trees, kernels.TritonCells())
+        assert_match(found, run(new_loss(model), model, trees, TorchCells()))
+        counts.append(len(recorded))
+        for parameter in loss.parameters():
+            parameter.data *= 1.1
+    # Only the batch that outgrew the buffers was recorded anew.
+    assert 0 < counts[0] == counts[2] < counts[3] == counts[4]
 
 
 def compile_for_h100():
@@ -56,7 +88,6 @@ def compile_for_h100():
     sizes = {"WIDTH": 256, "ROWS": kernels.ROWS, "COLUMNS": kernels.COLUMNS, "DEPTH": kernels.DEPTH}
     types = dict.fromkeys(["sources", "mask_of_cell", "tiles"], "*i64")
     types |= dict.fromkeys(["memory", "d_values", "d_memory"], "*fp32")
-    types |= {"first_tile": "i32", "first_cell": "i32"}
     for floats, options in [
         ("*bf16", {"DROPOUT": True}),
         ("*fp32", {"DROPOUT": False, "masks": None}),
@@ -66,7 +97,13 @@ def compile_for_h100():
             signature = {
                 n: "constexpr" if n in fixed else types.get(n, floats) for n in kernel.arg_names
             }
-            source = triton.compiler.ASTSource(kernel, signature, fixed)
+            # A real launch sees aligned pointers, and then pipelines its loads in shared memory.
+            aligned = {
+                (i,): [["tt.divisibility", 16]]
+                for i, name in enumerate(kernel.arg_names)
+                if name not in fixed
+            }
+            source = triton.compiler.ASTSource(kernel, signature, fixed, aligned)
             stages = {"num_stages": 2} if kernel is kernels.forward_wave else {}
             compiled = triton.compile(source, GPUTarget("cuda", 90, 32), stages)
             assert compiled.asm["cubin"]

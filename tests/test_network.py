@@ -12,6 +12,7 @@ from reference import STRATEGIES, forests, schedule, tiny, trees
 import rnng
 from decoding.protocol import SHIFT, pad
 from rnng.models.loss import TreeLoss
+from rnng.models.primitives import dropout_mask
 from rnng.text.trees import Leaf, Tree
 
 
@@ -40,6 +41,52 @@ def test_full_width_float32_matches_stepping():
     assert fast.item() == pytest.approx(slow.item(), rel=1e-5)
     for got, right in zip(gradients(fast, model.network), wanted, strict=True):
         torch.testing.assert_close(got.double(), right, atol=1e-4 * right.abs().max(), rtol=0)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@given(first=forests, second=forests)
+def test_a_batch_leaves_nothing_to_the_next(strategy, first, second):
+    model = tiny(strategy, 4, 7, 2)
+    used = TreeLoss(model.network)
+    with torch.inference_mode():  # as in validation
+        used(schedule(model, first))
+    gradients(used(schedule(model, first)).total * torch.nan, model.network)
+    found, wanted = (
+        gradients(loss(schedule(model, second)).total, model.network)
+        for loss in (used, TreeLoss(model.network))
+    )
+    torch.testing.assert_close(found, wanted, atol=0, rtol=0)
+
+
+def test_going_back_over_reused_buffers_is_refused():
+    model = tiny("top_down")
+    loss, batch = TreeLoss(model.network), schedule(model, reference.treebank("(A (X x) (X y))"))
+    first, _ = loss(batch).total, loss(batch)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        first.backward()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_low_precision_keeps_the_loss_of_a_very_unlikely_piece(dtype):
+    model = tiny("top_down")
+    model.network.float().piece_bias.data[model.vocabulary.encode("x")[0]] = -200
+    batch = schedule(model, reference.treebank("(A (X x) (X y))"))
+    wanted = TreeLoss(model.network)(batch).total
+    with torch.autocast("cpu", dtype):
+        found = TreeLoss(model.network)(batch).total
+    assert found.item() == pytest.approx(wanted.item(), rel=0.01)
+    pairs = zip(gradients(found, model.network), gradients(wanted, model.network), strict=True)
+    for got, right in pairs:
+        torch.testing.assert_close(got, right, atol=0.1 * right.abs().max(), rtol=0)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.3, 0.5, 0.9])
+def test_dropout_has_its_rate_in_every_column_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    mask = dropout_mask(torch.empty(200_001, 4), rate)
+    error = 4 * (rate * (1 - rate) / len(mask)) ** 0.5
+    assert (mask == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=error)
+    assert mask.mean().item() == pytest.approx(1, abs=error / (1 - rate))
 
 
 def test_dropout_gradients_match_finite_differences():

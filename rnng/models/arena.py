@@ -51,7 +51,11 @@ class NetworkArena:
             )
         )
 
-        cells = [(take(c.weight), take(c.bias), c.first) for c in network.operations]
+        cells = [
+            (take(weight), take(b), cell.first)
+            for cell in network.operations
+            for weight, b in [cell.forward_parameters(dtype)]
+        ]
         self._composers = [Linear(weight, b) for weight, b, _ in cells[:STACK]]
         self._from_input = [Linear(weight[:, :first]) for weight, _, first in cells[STACK:]]
         self._from_below = [Linear(weight[:, first:], b) for weight, b, first in cells[STACK:]]

@@ -2,6 +2,9 @@
 
 A program takes one tile, up to ROWS cells of one operation, and one block of columns.
 Weights are padded with zeros to the tape's width, under which spare units stay at zero.
+
+Every launch has the same grid and finds its tiles in a table on the device. So the launches
+of one batch, recorded as CUDA graphs, serve every other batch.
 """
 
 import numpy as np
@@ -11,10 +14,12 @@ import triton.language as tl
 from torch import Tensor
 
 from rnng.models.network import COMPOSE
-from rnng.models.waves import Tape
+from rnng.models.tape import Tape
 from rnng.text.trees import ranges
 
 ROWS, COLUMNS, DEPTH = 64, 32, 64
+TILES = 128  # in a launch; a longer wave takes several
+LAUNCHES = 8  # in a graph
 _COMPOSE = tl.constexpr(COMPOSE)
 
 
@@ -24,41 +29,40 @@ def _tanh(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _tile(tiles: tl.tensor, first_tile: int, ROWS: tl.constexpr) -> tuple[tl.tensor, ...]:
-    """The operation, the cells, their places in the gates, and which of them exist."""
-    tile = tiles + (first_tile + tl.program_id(0)) * 4
+def _tile(tile: tl.tensor, ROWS: tl.constexpr) -> tuple[tl.tensor, ...]:
+    """The operation, the cells, their rows, and which of them exist."""
     offset = tl.arange(0, ROWS)
-    cell = tl.load(tile + 1) + offset
-    return tl.load(tile), cell, tl.load(tile + 3) + offset, cell < tl.load(tile + 2)
+    cell, row = tl.load(tile + 2) + offset, tl.load(tile + 3) + offset
+    return tl.load(tile + 1), cell, row[:, None], offset < tl.load(tile)
 
 
-@triton.jit(do_not_specialize=["first_tile", "first_cell"])
+@triton.jit
 def forward_wave(
+    tiles: tl.tensor,
     values: tl.tensor,
     memory: tl.tensor,
-    reads: tl.tensor,
     gates: tl.tensor,
     weights: tl.tensor,
     biases: tl.tensor,
     sources: tl.tensor,
     masks: tl.tensor,
     mask_of_cell: tl.tensor,
-    tiles: tl.tensor,
-    first_tile: int,
-    first_cell: int,
     WIDTH: tl.constexpr,
     DROPOUT: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    op, cell, place, exists = _tile(tiles, first_tile, ROWS)
+    tile = tiles + 4 * tl.program_id(1)
+    if tl.load(tile) == 0:
+        return
+    op, cell, row, exists = _tile(tile, ROWS)
     first = tl.load(sources + 2 * cell, exists, 0)
     second = tl.load(sources + 2 * cell + 1, exists, 0)
     if DROPOUT:
         masks += tl.load(mask_of_cell + cell, exists, 0)[:, None] * 2 * WIDTH
     exists = exists[:, None]
-    unit = (tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
+    unit = (tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
     inner = tl.arange(0, DEPTH)
     weights += op * 8 * WIDTH * WIDTH + unit * 2 * WIDTH + inner[:, None]
     biases += op * 4 * WIDTH + unit
@@ -69,17 +73,14 @@ def forward_wave(
     for start in range(0, 2 * WIDTH, DEPTH):
         source = tl.where(start < WIDTH, first, second)
         x = tl.load(values + source[:, None] * WIDTH + (start % WIDTH + inner)[None, :])
-        column = (start + inner)[None, :]
         if DROPOUT:
-            x = (x * tl.load(masks + column)).to(x.dtype)
-        if tl.program_id(1) == 0:
-            tl.store(reads + place[:, None] * 2 * WIDTH + column, x, exists)
+            x = (x * tl.load(masks + (start + inner)[None, :])).to(x.dtype)
         i = tl.dot(x, tl.load(weights + start), i, input_precision="ieee")
         f = tl.dot(x, tl.load(weights + start + 2 * WIDTH * WIDTH), f, input_precision="ieee")
         g = tl.dot(x, tl.load(weights + start + 4 * WIDTH * WIDTH), g, input_precision="ieee")
         o = tl.dot(x, tl.load(weights + start + 6 * WIDTH * WIDTH), o, input_precision="ieee")
     i += tl.load(biases)
-    at = (first_cell + cell)[:, None] * WIDTH + unit
+    at = row * WIDTH + unit
     if op == _COMPOSE:
         tl.store(values + at, tl.maximum(i, 0.0), exists)
     else:
@@ -90,34 +91,35 @@ def forward_wave(
         state = f * tl.load(memory + second[:, None] * WIDTH + unit) + i * g
         tl.store(memory + at, state, exists)
         tl.store(values + at, o * _tanh(state), exists)
-        gate = gates + place[:, None] * 4 * WIDTH + unit
+        gate = gates + cell[:, None] * 4 * WIDTH + unit
         tl.store(gate, i, exists)
         tl.store(gate + WIDTH, f, exists)
         tl.store(gate + 2 * WIDTH, g, exists)
         tl.store(gate + 3 * WIDTH, o, exists)
 
 
-@triton.jit(do_not_specialize=["first_tile", "first_cell"])
+@triton.jit
 def backward_gates(
+    tiles: tl.tensor,
     values: tl.tensor,
     memory: tl.tensor,
     gates: tl.tensor,
     d_values: tl.tensor,
     d_memory: tl.tensor,
     sources: tl.tensor,
-    tiles: tl.tensor,
-    first_tile: int,
-    first_cell: int,
     WIDTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    op, cell, place, exists = _tile(tiles, first_tile, ROWS)
+    tile = tiles + 4 * tl.program_id(1)
+    if tl.load(tile) == 0:
+        return
+    op, cell, row, exists = _tile(tile, ROWS)
     second = tl.load(sources + 2 * cell + 1, exists, 0)[:, None]
     exists = exists[:, None]
-    unit = (tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
-    at = (first_cell + cell)[:, None] * WIDTH + unit
-    gate = gates + place[:, None] * 4 * WIDTH + unit
+    unit = (tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
+    at = row * WIDTH + unit
+    gate = gates + cell[:, None] * 4 * WIDTH + unit
     d_output = tl.load(d_values + at, exists, 0.0)
     if op == _COMPOSE:
         tl.store(gate, tl.where(tl.load(values + at, exists, 0.0) > 0, d_output, 0.0), exists)
@@ -136,27 +138,29 @@ def backward_gates(
         tl.store(gate + 3 * WIDTH, d_output * squashed * o * (1 - o), exists)
 
 
-@triton.jit(do_not_specialize=["first_tile"])
+@triton.jit
 def backward_inputs(
+    tiles: tl.tensor,
     gates: tl.tensor,
     weights: tl.tensor,
     d_values: tl.tensor,
     sources: tl.tensor,
     masks: tl.tensor,
     mask_of_cell: tl.tensor,
-    tiles: tl.tensor,
-    first_tile: int,
     WIDTH: tl.constexpr,
     DROPOUT: tl.constexpr,
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    op, cell, place, exists = _tile(tiles, first_tile, ROWS)
-    first_column = tl.program_id(1) * DEPTH
+    tile = tiles + 4 * tl.program_id(1)
+    if tl.load(tile) == 0:
+        return
+    op, cell, _, exists = _tile(tile, ROWS)
+    first_column = tl.program_id(0) * DEPTH
     inner = tl.arange(0, DEPTH)
     column = (first_column + inner)[None, :]
     source = tl.load(sources + 2 * cell + first_column // WIDTH, exists, 0)[:, None]
-    gates += place[:, None] * 4 * WIDTH + inner[None, :]
+    gates += cell[:, None] * 4 * WIDTH + inner[None, :]
     weights += op * 8 * WIDTH * WIDTH + inner[:, None] * 2 * WIDTH + column
     n_gates = tl.where(op == _COMPOSE, 1, 4)
     total = tl.zeros((ROWS, DEPTH), tl.float32)
@@ -175,50 +179,65 @@ class TritonCells:
 
     def forward(self, tape: Tape) -> None:
         self._weights, biases = _padded(tape)
-        self._tiles, self._waves = _tiles(tape)
-        buffers = (tape.values, tape.memory, tape.reads, tape.gates, self._weights, biases)
-        tables = (tape.sources, tape.masks, tape.mask_of_cell, self._tiles)
-        sizes = (tape.width, tape.masks is not None, ROWS, COLUMNS, DEPTH)
-        for first, count in self._waves:
-            grid = (count, tape.width // COLUMNS)
-            forward_wave[grid](*buffers, *tables, first, tape.first_cell, *sizes, num_stages=2)
+        self._graphs = tape.space.hold("tiles", _tiles(tape)).split(LAUNCHES)
+        buffers = (tape.values, tape.memory, tape.gates, self._weights, biases, tape.sources)
+        for tiles in self._graphs:
+            tape.space.replay(_forward, tiles, tape.width, tape.masks, tape.mask_of_cell, *buffers)
 
     def backward(self, tape: Tape, d_values: Tensor, d_memory: Tensor) -> None:
-        width, dropout = tape.width, tape.masks is not None
+        dropout = (tape.masks, tape.mask_of_cell)
         buffers = (tape.values, tape.memory, tape.gates, d_values, d_memory, tape.sources)
-        tables = (tape.sources, tape.masks, tape.mask_of_cell, self._tiles)
-        for first, count in reversed(self._waves):
-            backward_gates[count, width // COLUMNS](
-                *buffers, self._tiles, first, tape.first_cell, width, ROWS, COLUMNS
-            )
-            backward_inputs[count, 2 * width // DEPTH](
-                tape.gates, self._weights, d_values, *tables, first, width, dropout, ROWS, DEPTH
-            )
+        for tiles in reversed(self._graphs):
+            tape.space.replay(_backward, tiles, tape.width, self._weights, *dropout, *buffers)
 
-    def used_gates(self, gates: Tensor, n_gates: int, units: int) -> Tensor:
-        return gates.unflatten(1, (4, -1))[:, :n_gates, :units].flatten(1)
+
+def _forward(
+    launches: Tensor, width: int, masks: Tensor | None, mask_of_cell: Tensor, *buffers: Tensor
+) -> None:
+    sizes = (width, masks is not None, ROWS, COLUMNS, DEPTH)
+    for tiles in launches:
+        forward_wave[width // COLUMNS, TILES](
+            tiles, *buffers, masks, mask_of_cell, *sizes, num_stages=2
+        )
+
+
+def _backward(
+    launches: Tensor,
+    width: int,
+    weights: Tensor,
+    masks: Tensor | None,
+    mask_of_cell: Tensor,
+    *buffers: Tensor,
+) -> None:
+    _, _, gates, d_values, _, sources = buffers
+    sizes = (width, masks is not None, ROWS, DEPTH)
+    for tiles in reversed(launches.unbind()):
+        backward_gates[width // COLUMNS, TILES](tiles, *buffers, width, ROWS, COLUMNS)
+        backward_inputs[2 * width // DEPTH, TILES](
+            tiles, gates, weights, d_values, sources, masks, mask_of_cell, *sizes
+        )
 
 
 def _padded(tape: Tape) -> tuple[Tensor, Tensor]:
-    weights = tape.values.new_zeros(len(tape.cells), 4, tape.width, 2, tape.width)
-    biases = tape.values.new_zeros(len(tape.cells), 4, tape.width)
-    for op, (cell, weight, bias) in enumerate(
-        zip(tape.cells, tape.weights, tape.biases, strict=True)
-    ):
-        weight = weight.unflatten(0, (-1, cell.second))
+    shape, dtype = (len(tape.cells), 4, tape.width), tape.values.dtype
+    weights = tape.space.take("weights", *shape, 2, tape.width, dtype=dtype).zero_()
+    biases = tape.space.take("biases", *shape, dtype=dtype).zero_()
+    for op, cell in enumerate(tape.cells):
+        weight = cell.weight.detach().unflatten(0, (-1, cell.second))
         padded = weights[op, : len(weight), : cell.second]
         padded[:, :, 0, : cell.first] = weight[:, :, : cell.first]
         padded[:, :, 1, : cell.second] = weight[:, :, cell.first :]
-        biases[op, : len(weight), : cell.second] = bias.view(-1, cell.second)
+        biases[op, : len(weight), : cell.second] = cell.bias.detach().view(-1, cell.second)
     return weights, biases
 
 
-def _tiles(tape: Tape) -> tuple[Tensor, list[tuple[int, int]]]:
-    """Rows of (operation, first cell, end cell, place), and each wave's first tile and count."""
+def _tiles(tape: Tape) -> Tensor:
+    """[launches, TILES, 4]: the cells left in the group, its operation, the first cell and row."""
     counts = -((tape.groups[:, 2] - tape.groups[:, 3]) // ROWS)
-    tiles = np.repeat(tape.groups, counts, axis=0)
-    tiles[:, [2, 4]] += ROWS * ranges(np.zeros_like(counts), counts)[:, None]
-    _, firsts, sizes = np.unique(tiles[:, 0], return_index=True, return_counts=True)
-    table = torch.from_numpy(tiles[:, 1:].astype(np.int64, order="C"))
-    waves = list(zip(firsts.tolist(), sizes.tolist(), strict=True))
-    return table.to(tape.values.device, non_blocking=True), waves
+    waves, ops, starts, stops = np.repeat(tape.groups, counts, axis=0).T
+    starts += ROWS * ranges(np.zeros_like(counts), counts)
+    slot = (np.arange(len(waves)) - np.searchsorted(waves, waves)) % TILES
+    launch = np.cumsum(slot == 0) - 1
+    table = np.zeros(((launch[-1] // LAUNCHES + 1) * LAUNCHES, TILES, 4), np.int64)
+    table[launch, slot] = np.stack([stops - starts, ops, starts, tape.first_cell + starts], 1)
+    return torch.from_numpy(table)

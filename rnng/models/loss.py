@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rnng.models.buffers import Workspace
 from rnng.models.network import Network
-from rnng.models.primitives import Linear, outer_sum
+from rnng.models.primitives import Linear, dropout_mask, outer_sum
 from rnng.models.schedule import Schedule
-from rnng.models.waves import Backend, TorchCells, Waves
+from rnng.models.torch_cells import TorchCells
+from rnng.models.waves import Backend, Waves
 
 
 def default_backend(device: torch.device, dtype: torch.dtype) -> Backend:
@@ -28,15 +30,18 @@ class Nats(NamedTuple):
 
 
 class TreeLoss(torch.nn.Module):
+    """Its buffers serve batch after batch, so go backward before the next call."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
         legal = network.per_action(torch.from_numpy(network.strategy.legal_table)).flatten(0, 1)
         self.illegal: Tensor
         self.register_buffer("illegal", ~legal, persistent=False)
+        self._spaces: dict[torch.device, Workspace] = {}
 
     def forward(self, schedule: Schedule, backend: Backend | None = None) -> Nats:
-        network = self.network
+        network, indices = self.network, schedule.unpack()
         device, dtype = network.embeddings.device, network.embeddings.dtype
         exact = torch.promote_types(dtype, torch.float32)
         if torch.is_autocast_enabled(device.type):
@@ -44,32 +49,28 @@ class TreeLoss(torch.nn.Module):
         rate = network.architecture.dropout if self.training else 0.0
         cells = network.operations
         parameters = [p for cell in cells for p in (cell.weight, cell.bias)]
-        inputs = _dropout(functional.embedding(schedule.inputs, network.embeddings), rate).to(dtype)
+        inputs = _dropout(functional.embedding(indices.inputs, network.embeddings), rate).to(dtype)
         with torch.autocast(device.type, enabled=False):
             backend = backend or default_backend(device, dtype)
-            tops = Waves.apply(backend, schedule, cells, rate, inputs, *parameters)
+            space = self._spaces.setdefault(device, Workspace(device))
+            tops = Waves.apply(backend, space, schedule, indices, cells, rate, inputs, *parameters)
         contexts = network.context(_dropout(tops, rate)).relu()
         logits = network.action(contexts).to(exact)
-        logits = logits.masked_fill(self.illegal[schedule.situations], -torch.inf)
-        structure = functional.cross_entropy(logits, schedule.actions, reduction="none")
+        logits = logits.masked_fill(self.illegal[indices.situations], -torch.inf)
+        structure = functional.cross_entropy(logits, indices.actions, reduction="none")
         with torch.autocast(device.type, enabled=False):
             total, pieces = _PieceLoss.apply(
-                contexts.index_select(0, schedule.shifts),
+                contexts.index_select(0, indices.shifts),
                 network.embeddings[: network.n_pieces].to(dtype),
                 network.piece_bias.to(dtype),
-                schedule.pieces,
+                indices.pieces,
                 torch.is_grad_enabled(),
             )
         return Nats(structure.sum() + total, structure.detach(), pieces)
 
 
 def _dropout(x: Tensor, rate: float) -> Tensor:
-    # On a CPU this is faster than the Bernoulli draws of `functional.dropout`.
-    return (
-        x * torch.rand_like(x, dtype=torch.float32).ge_(rate).div_(1 - rate).to(x.dtype)
-        if rate
-        else x
-    )
+    return x * dropout_mask(x, rate) if rate else x
 
 
 class _PieceLoss(torch.autograd.Function):
@@ -89,16 +90,25 @@ class _PieceLoss(torch.autograd.Function):
             torch.zeros_like(weight, dtype=exact),
             torch.zeros_like(bias, dtype=exact),
         )
+        row_starts = torch.arange(rows, device=weight.device) * len(weight)
         nats, d_contexts = [], []
-        for block, wanted in zip(contexts.split(rows), pieces[:, None].split(rows), strict=True):
-            logp = project(block).to(exact).log_softmax(1)
-            nats.append(-logp.gather(1, wanted)[:, 0])
+
+        def take_block(block: Tensor, wanted: Tensor) -> None:
+            logits, at = project(block), row_starts[: len(block)] + wanted
+            margin = logits.amax(1).to(exact) - logits.take(at)
+            # In place and in the logits' own precision. The likeliest piece cannot underflow.
+            p = torch.softmax(logits, 1, out=logits)
+            nats.append(margin - p.amax(1).to(exact).log())
             if learn:
-                d_logits = logp.exp_().scatter_(1, wanted, -1.0, reduce="add")
-                d_bias += d_logits.sum(0)
-                d_logits = d_logits.to(weight.dtype)
+                # The others' total is 1 - p, without the cancellation.
+                d_logits = p.view(-1).index_fill_(0, at, 0).view_as(p)
+                d_logits.view(-1).index_copy_(0, at, -d_logits.sum(1))
+                d_bias.add_(d_logits.sum(0))
                 d_contexts.append(project_back(d_logits))
-                d_weight += outer_sum(d_logits, block)
+                d_weight.add_(outer_sum(d_logits, block))
+
+        for block, wanted in zip(contexts.split(rows), pieces.split(rows), strict=True):
+            take_block(block, wanted)  # whose logits are freed before the next ones are made
         each = torch.cat(nats)
         ctx.mark_non_differentiable(each)
         if learn:

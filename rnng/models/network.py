@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from decoding.protocol import OPEN
 from rnng.errors import require_choice, require_rate, require_whole
+from rnng.models.primitives import doubled
 from rnng.text.transitions import STRATEGIES
 
 # The operations of a wave schedule. Stack layer i is STACK + i.
@@ -41,6 +42,11 @@ class Cell(nn.Module):
         self.weight = nn.Parameter(torch.empty(outputs, first + second))
         self.bias = nn.Parameter(torch.zeros(outputs))
         nn.init.uniform_(self.weight, -(second**-0.5), second**-0.5)
+
+    def forward_parameters(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """The weight and the bias as `lstm_update` expects them."""
+        prepare = doubled if self.lstm else Tensor.detach
+        return prepare(self.weight).to(dtype), prepare(self.bias).to(dtype)
 
 
 class Network(nn.Module):

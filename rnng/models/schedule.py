@@ -5,7 +5,8 @@ composes. So every cell reads two earlier rows of one buffer, and all cells of a
 run at once. The buffer holds a row of zeros, the embedded inputs, then the cells.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,12 +18,10 @@ from rnng.text.transitions import EMPTY, MANY_OPEN, Derivation
 from rnng.text.trees import stable_order
 
 
-@dataclass
-class Schedule:
+class Indices(NamedTuple):
     inputs: Tensor  # embedding of each input row
     sources: Tensor  # [cells, 2]: the rows read; the second is also an LSTM's previous state
-    # [groups, 4]: wave, operation, first cell and end cell, by wave. Stays on the host.
-    groups: np.ndarray
+    cells_by_op: Tensor
     # One entry for each action.
     contexts: Tensor  # the row that predicts it
     situations: Tensor  # the stack before it, as a row of the flattened legality table
@@ -30,16 +29,28 @@ class Schedule:
     # One entry for each SHIFT.
     shifts: Tensor  # which action
     pieces: Tensor
-    n_sentences: int
+
+
+@dataclass
+class Schedule:
+    """Its indices lie in one tensor, which leaves a worker and reaches a GPU in one transfer."""
+
+    packed: Tensor
+    lengths: list[int]  # of the parts, in the order of `Indices`
+    # [groups, 4]: wave, operation, first cell and end cell. Composing comes last in a wave.
+    groups: np.ndarray
+    op_sizes: list[int]
     n_words: int
 
-    def _tensors(self) -> dict[str, Tensor]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+    def unpack(self) -> Indices:
+        inputs, sources, *others = self.packed.long().split(self.lengths)
+        return Indices(inputs, sources.view(-1, 2), *others)
 
     def to(self, device: torch.device) -> "Schedule":
-        moved = {name: x.to(device, non_blocking=True) for name, x in self._tensors().items()}
-        return replace(self, **moved)  # type: ignore[arg-type]
+        return replace(self, packed=self.packed.to(device, non_blocking=True))
+
+    def pin_memory(self) -> "Schedule":
+        return replace(self, packed=self.packed.pin_memory())
 
 
 @dataclass(frozen=True)
@@ -99,7 +110,8 @@ class Scheduler:
             vector = base[STACK + layer] + np.arange(n)
 
         first, second, waves = (np.concatenate(column) for column in zip(*cells, strict=True))
-        keys = waves * len(sizes) + np.repeat(np.arange(len(sizes)), sizes)
+        n_ops = len(sizes)
+        keys = waves * n_ops + np.repeat((np.arange(n_ops) - STACK) % n_ops, sizes)
         order = stable_order(keys)
         row = np.arange(base[-1])
         row[first_cell + order] = np.arange(first_cell, base[-1])
@@ -109,22 +121,20 @@ class Scheduler:
         tops = np.where(is_start, EMPTY, np.roll(derivation.tops, 1))
         n_open = np.roll(derivation.n_open, 1).clip(max=MANY_OPEN)
         (shifts,) = np.nonzero(actions == SHIFT)
-
-        def tensor(values: np.ndarray) -> Tensor:
-            return torch.from_numpy(values.astype(np.int64, copy=False))
-
-        return Schedule(
-            inputs=tensor(inputs),
-            sources=tensor(np.stack([row[first[order]], row[second[order]]], 1)),
-            groups=np.stack([*np.divmod(present, len(sizes)), stops - counts[present], stops], 1),
-            contexts=tensor(row[vector]),
-            situations=tensor(tops * (MANY_OPEN + 1) + n_open),
-            actions=tensor(actions),
-            shifts=tensor(shifts),
-            pieces=tensor(derivation.pieces[shifts]),
-            n_sentences=int(is_start.sum()),
-            n_words=n_words,
-        )
+        parts = [
+            inputs,
+            np.stack([row[first[order]], row[second[order]]], 1).ravel(),
+            row[first_cell:] - first_cell,
+            row[vector],
+            tops * (MANY_OPEN + 1) + n_open,
+            actions,
+            shifts,
+            derivation.pieces[shifts],
+        ]
+        group_waves, turns = np.divmod(present, n_ops)
+        groups = np.stack([group_waves, (turns + STACK) % n_ops, stops - counts[present], stops], 1)
+        packed = torch.from_numpy(np.concatenate(parts, dtype=np.int32))
+        return Schedule(packed, [len(part) for part in parts], groups, sizes, n_words)
 
 
 class _Phrases:

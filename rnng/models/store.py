@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from decoding.protocol import ArenaFullError
-from rnng.models.primitives import reserve
+from rnng.models.buffers import reserve
 
 BELOW = 0
 _MOST_ELEMENTS = 2**24

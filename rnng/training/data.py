@@ -29,6 +29,9 @@ class Batch:
     def to(self, device: torch.device, non_blocking: bool = True) -> "Batch":
         return Batch(self.schedule.to(device), self.n_sentences, self.counts)
 
+    def pin_memory(self) -> "Batch":
+        return Batch(self.schedule.pin_memory(), self.n_sentences, self.counts)
+
 
 @dataclass
 class _Shares(Dataset[Batch]):
@@ -92,9 +95,8 @@ class Treebanks(LightningDataModule):
     def _loader(self, corpus: Corpus, size: int, seed: int | None) -> DataLoader[Batch]:
         trainer = self.trainer
         assert trainer
-        workers = self.workers
+        workers, on_gpu = self.workers, trainer.strategy.root_device.type == "cuda"
         if workers is None:
-            on_gpu = trainer.strategy.root_device.type == "cuda"
             workers = min(4, (os.cpu_count() or 1) - 1) if on_gpu else 0
         return DataLoader(
             _Shares(corpus, self.scheduler, trainer.global_rank, trainer.world_size),
@@ -102,6 +104,7 @@ class Treebanks(LightningDataModule):
             sampler=_Order(corpus.usable, size, trainer, seed),
             collate_fn=_unchanged,
             num_workers=workers,
+            pin_memory=on_gpu,
             persistent_workers=workers > 0,
             generator=torch.Generator(),  # leaves the dropout stream alone
         )
