@@ -133,9 +133,11 @@ def training(bench: Bench) -> None:
     # Its weights must give its own dev perplexity in our waves.
     model = rnng.load(bench.scratch / "peer.pt")
     assert isinstance(model, RNNG)
-    corpus = Corpus(read_treebank(dev), model.vocabulary, model.labels, model.strategy)
+    corpus = Corpus.of(read_treebank(dev), model.vocabulary, model.labels)
     ours = (
-        TreeLoss(model.network)(Scheduler.of(model.network)(*corpus.derive(corpus.usable)))
+        TreeLoss(model.network)(
+            Scheduler.of(model.network)(*corpus.derive(corpus.usable, model.strategy))
+        )
         .pieces.mean()
         .exp()
         .item()
@@ -170,9 +172,13 @@ def preparation(bench: Bench) -> None:
         "trainer.max_steps=1",
         "trainer.limit_val_batches=0",
     )
-    fresh = bench.measure("train", [[*step, "data.cache=false"]] * (1 + bench.repeats))
-    say("A million tokens, through the first training step", fresh)
-    say("The same from the cache", bench.measure("train", [step] * (1 + bench.repeats)))
+    uncached, cached = (
+        [call] * (1 + bench.repeats) for call in ([*step, "data.cache=false"], step)
+    )
+    fresh = bench.measure("first_step", uncached)
+    say("A million tokens, from the file to the first training step", fresh)
+    say("The same from the cache", bench.measure("first_step", cached))
+    say("The same uncached, with that step and saving the model", bench.measure("train", uncached))
     if bench.peer:
         call = _preprocess(bench, train, dev, "--vocabsize 8192 --unkmethod subword")
         seconds = median(bench.measure("peer", [call]).warm for _ in range(bench.repeats))

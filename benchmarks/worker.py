@@ -31,6 +31,25 @@ def _train() -> Call:
     return run_train
 
 
+def _first_step() -> Call:
+    from rnng.training.module import Learner
+
+    class ReachedError(Exception):
+        pass
+
+    def stop(*arguments: object) -> None:
+        raise ReachedError
+
+    Learner.training_step = stop  # type: ignore[assignment]
+    train = _train()
+
+    def call(arguments: list[str]) -> None:
+        with suppress(ReachedError):
+            train(arguments)
+
+    return call
+
+
 def _api() -> Call:
     import rnng
 
@@ -64,6 +83,15 @@ def _peer() -> Call:
     return call
 
 
+_KINDS = {
+    "evaluate": _evaluate,
+    "train": _train,
+    "first_step": _first_step,
+    "api": _api,
+    "peer": _peer,
+}
+
+
 def _host_peak() -> int:
     if sys.platform != "linux":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -74,7 +102,7 @@ def _host_peak() -> int:
 def main() -> None:
     report, kind, calls = sys.argv[1:]
     started = time.perf_counter()
-    call = {"evaluate": _evaluate, "train": _train, "api": _api, "peer": _peer}[kind]()
+    call = _KINDS[kind]()
     times = [time.perf_counter() - started]
     import torch
 

@@ -71,7 +71,8 @@ def treebank(text, **reading):
 
 def derive(model, forest):
     bank = treebank("\n".join(map(str, forest)))
-    return Corpus(bank, model.vocabulary, model.labels, model.strategy).derive(np.arange(len(bank)))
+    corpus = Corpus.of(bank, model.vocabulary, model.labels)
+    return corpus.derive(np.arange(len(bank)), model.strategy)
 
 
 def schedule(model, forest):

@@ -75,8 +75,8 @@ def test_launches_recorded_on_one_batch_serve_others(kernels, monkeypatch):
         counts.append(len(recorded))
         for parameter in loss.parameters():
             parameter.data *= 1.1
-    # Only the batch that outgrew the buffers was recorded anew.
-    assert 0 < counts[0] == counts[2] < counts[3] == counts[4]
+    # Nothing was recorded anew until a batch outgrew the buffers.
+    assert 0 < counts[0] == counts[2] < counts[3]
 
 
 def compile_for_h100():

@@ -165,9 +165,8 @@ def test_transitions_round_trip(strategy, forest):
 
 @pytest.mark.parametrize(("strategy", "streak"), [("top_down", 5), ("left_corner", 4)])
 def test_longest_streak(strategy, streak):
-    model = tiny(strategy)
-    derivation, _ = reference.derive(model, reference.treebank("(A (B (B (B (B (X ax))))) (X y))"))
-    assert model.strategy.longest_streak(derivation) == streak
+    bank = reference.treebank("(A (B (B (B (B (X ax))))) (X y)) (A (B (X x))) (A (A (X y) (X y)))")
+    assert tiny(strategy).strategy.longest_streak(bank.symbols) == streak
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +17,7 @@ import yaml
 
 import rnng
 from rnng.files import DATA
+from rnng.text.vocabulary import Words
 from rnng.training import checkpoints, module, prepare
 
 ROOT = Path(__file__).parents[1]
@@ -120,6 +122,16 @@ def test_resuming_gives_the_weights_of_an_unbroken_run(train, small, owner, name
         train(*options, "output=broken")
     train(*options, "output=broken", "resume=true")
     torch.testing.assert_close(weights("broken"), weights("whole"), rtol=0, atol=0)
+
+
+def test_resuming_under_another_vocabulary_is_refused(train, small, monkeypatch):
+    options = [*small, "output=m", "vocabulary.kind=word", "data.cache=false"]
+    train(*options, "trainer.max_epochs=1")
+    original = Words.train
+    monkeypatch.setattr(
+        Words, "train", lambda counts, least: original(Counter(dict.fromkeys(counts, 9)), least)
+    )
+    assert "another vocabulary" in train.error(*options, "trainer.max_epochs=2", "resume=true")
 
 
 def test_two_processes_match_one_and_resume_after_a_kill(train, small):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from reference import phrases, treebank
 
 from rnng import InputError
+from rnng.text import brackets
 from rnng.text.treebank import Reading, read_treebank
 from rnng.text.trees import Leaf
 
@@ -89,6 +90,19 @@ def test_an_unbalanced_tree_costs_only_itself(place, broken, indented):
 )
 def test_cleaning(text, wanted):
     assert read(text) == (wanted or [text])
+
+
+@given(st.lists(st.text("abé", min_size=6, max_size=10), min_size=1, max_size=12), st.booleans())
+def test_names_that_differ_in_any_byte_stay_apart(names, in_slices):
+    trees = [f"(S ({name} (X {name}) (X {name}a)))" for name in names]
+    with pytest.MonkeyPatch.context() as patch:
+        if in_slices:
+            patch.setattr(brackets, "_SLICE", 50)
+            patch.setattr("rnng.text.treebank._GROUP", 2)
+        bank = treebank("\n".join(trees))
+    assert list(map(str, bank)) == trees
+    # Ties in a vocabulary fall in this order.
+    assert list(bank.word_counts()) == list({w: 0 for name in names for w in (name, name + "a")})
 
 
 def test_lemmas_are_cut_on_request():

@@ -2,40 +2,53 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from rnng.text.transitions import Derivation, Strategy
 from rnng.text.treebank import Treebank
-from rnng.text.trees import CLOSE, FIRST_LABEL, ranges
+from rnng.text.trees import CLOSE, FIRST_LABEL, ranges, spans
 from rnng.text.vocabulary import Vocabulary
 
 
-class Corpus:
+class Corpus(NamedTuple):
     """Words are spelled out in pieces batch by batch, so this is no larger than the treebank."""
 
-    def __init__(
-        self, treebank: Treebank, vocabulary: Vocabulary, labels: Sequence[str], strategy: Strategy
-    ) -> None:
-        self._treebank, self._strategy, self._ends_token = treebank, strategy, vocabulary.ends_token
+    symbols: np.ndarray  # as in the treebank, and so is the next
+    starts: np.ndarray
+    usable: np.ndarray  # the trees whose labels the model has
+    # What each symbol becomes is a span of `spelled`. Negative symbols index from the end.
+    firsts: np.ndarray
+    lengths: np.ndarray
+    spelled: np.ndarray
+    ends_token: np.ndarray
+
+    @classmethod
+    def of(cls, treebank: Treebank, vocabulary: Vocabulary, labels: Sequence[str]) -> "Corpus":
         numbers = {label: i for i, label in enumerate(labels)}
-        # What each symbol becomes. Negative symbols index these from the end.
-        spelled = vocabulary.encode_all([leaf.word for leaf in treebank.leaves])
+        spelled = vocabulary.encode_all([word for word, _ in treebank.leaves])
         spelled += [(FIRST_LABEL - numbers.get(label, 0),) for label in reversed(treebank.labels)]
         spelled.append((CLOSE,))
-        self._lengths = np.fromiter(map(len, spelled), int)
-        self._firsts = np.cumsum(self._lengths) - self._lengths
-        self._spelled = np.fromiter(chain.from_iterable(spelled), int)
+        lengths = np.fromiter(map(len, spelled), int)
 
-        self.new_labels = sorted(set(treebank.used_labels()) - set(labels)) if labels else []
-        codes = [FIRST_LABEL - treebank.labels.index(label) for label in self.new_labels]
-        affected = np.searchsorted(
-            treebank.starts, np.flatnonzero(np.isin(treebank.symbols, codes)), "right"
+        usable = np.arange(len(treebank))
+        if labels and (unseen := set(treebank.used_labels()) - set(labels)):
+            codes = [FIRST_LABEL - treebank.labels.index(label) for label in unseen]
+            (at,) = np.nonzero(np.isin(treebank.symbols, codes))
+            usable = np.delete(usable, np.searchsorted(treebank.starts, at, "right") - 1)
+        return cls(
+            treebank.symbols,
+            treebank.starts,
+            usable,
+            np.cumsum(lengths) - lengths,
+            lengths,
+            np.fromiter(chain.from_iterable(spelled), int),
+            vocabulary.ends_token,
         )
-        self.usable = np.setdiff1d(np.arange(len(treebank)), affected - 1)
 
-    def derive(self, trees: np.ndarray) -> tuple[Derivation, int]:
+    def derive(self, trees: np.ndarray, strategy: Strategy) -> tuple[Derivation, int]:
         """The actions of these trees, and their number of words."""
-        symbols = self._treebank.part(trees).symbols
-        spelled = self._spelled[ranges(self._firsts[symbols], self._lengths[symbols])]
-        return self._strategy.derive(spelled, self._ends_token), int((symbols >= 0).sum())
+        symbols, _ = spans(self.symbols, self.starts, trees)
+        spelled = self.spelled[ranges(self.firsts[symbols], self.lengths[symbols])]
+        return strategy.derive(spelled, self.ends_token), int((symbols >= 0).sum())

@@ -1,6 +1,6 @@
 """From the text of a treebank file to well-formed flat trees, with their lines.
 
-Each distinct item is looked at once in Python; the rest is array arithmetic.
+Python looks only at distinct and at long names; the rest is array arithmetic.
 """
 
 import re
@@ -12,28 +12,37 @@ import numpy as np
 from rnng.text.trees import CLOSE, FIRST_LABEL, ranges
 
 _COMMENT = re.compile(r"^(?:\*x\*|#|%|;;|//).*|^/~?\*(?s:.*?)\*~?/", re.MULTILINE)
-_COMMENT_STARTS = ("*x*", "#", "%", ";;", "/")
-_DETACHED_LABEL = re.compile(rb"\((\s+)([^\s()]+)")
-_LINE, _MARGIN = -(2**31), -(2**31) + 1  # a new line; one that starts with a bracket
-_SLICE = 2**22
+_COMMENT_START = re.compile(r"\n(?:\*x\*|#|%|;;|/)")
+_SLICE = 2**20  # characters, whose arrays stay in the cache
+_OPEN, _CLOSE, _NEWLINE, _TAB, _SPACE = b"()\n\t "
+_KEY_BYTES = 8
+_KEY_MASKS = np.array([256**length - 1 for length in range(_KEY_BYTES + 1)], np.uint64)
 
 Fault = tuple[int, str]  # a line, and what is wrong there
 
 
-class _Codes(dict[bytes, int]):
-    def __init__(self) -> None:
-        super().__init__({b")": CLOSE, b"\0": _LINE, b"\0\0": _MARGIN})
-        self.words: list[str] = []
-        self.labels: list[str] = []
+class _Numbers(dict[bytes, int]):
+    """Numbers names in the order in which they first occur."""
 
-    def __missing__(self, item: bytes) -> int:
-        if item.startswith(b"("):
-            self[item] = FIRST_LABEL - len(self.labels)
-            self.labels.append(item[1:].decode())
-        else:
-            self[item] = len(self.words)
-            self.words.append(item.decode())
-        return self[item]
+    def __missing__(self, name: bytes) -> int:
+        self[name] = len(self)
+        return len(self) - 1
+
+    def of(self, data: bytes, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        # A short name is its own integer key, so only its first occurrence is looked up.
+        windows = np.ndarray(len(data) - _KEY_BYTES + 1, "<u8", data, strides=(1,))
+        lengths = stops - starts
+        keys = windows[starts] & _KEY_MASKS[lengths.clip(max=_KEY_BYTES)]
+        (long,) = np.nonzero(lengths > _KEY_BYTES)
+        keys[long] = long.astype(np.uint64) << 8 | _SPACE  # no name starts with a space
+        distinct, inverse = np.unique(keys, return_inverse=True)
+        firsts = np.full(len(distinct), len(keys))
+        np.minimum.at(firsts, inverse, np.arange(len(keys)))
+        firsts.sort()
+        spans = map(slice, starts[firsts].tolist(), stops[firsts].tolist())
+        numbers = np.empty(len(distinct), np.int32)
+        numbers[inverse[firsts]] = list(map(self.__getitem__, map(data.__getitem__, spans)))
+        return numbers[inverse]
 
 
 @dataclass
@@ -47,16 +56,16 @@ class Scan:
 
 
 def scan(text: str) -> Scan:
-    codes = _Codes()
+    word_numbers, label_numbers = _Numbers(), _Numbers()
     parts, breaks, margins = [], [], []
     size = 0
-    for items in _items(text):
-        part = np.fromiter(map(codes.__getitem__, items), np.int32, len(items))
-        (at,) = np.nonzero(part <= _MARGIN)
-        breaks.append(size + at - np.arange(len(at)))
-        margins.append(part[at] == _MARGIN)
-        parts.append(part[part > _MARGIN])
-        size += len(parts[-1])
+    for data in _slices(text):
+        part, at, opens_line = _symbols(data, word_numbers, label_numbers)
+        parts.append(part)
+        breaks.append(size + at)
+        margins.append(opens_line)
+        size += len(part)
+    words, labels = ([*map(bytes.decode, names)] for names in (word_numbers, label_numbers))
     symbols, line_starts = np.concatenate(parts), np.concatenate(breaks)
     del parts
     steps = (symbols <= FIRST_LABEL).view(np.int8) - (symbols == CLOSE).view(np.int8)
@@ -79,27 +88,51 @@ def scan(text: str) -> Scan:
     stray = symbols[starts] >= 0
     if stray.any():
         by_line = dict(zip(lines[stray][::-1], symbols[starts[stray]][::-1], strict=True))
-        faults += [(int(n), f"{codes.words[w]!r} is outside any tree") for n, w in by_line.items()]
+        faults += [(int(n), f"{words[w]!r} is outside any tree") for n, w in by_line.items()]
         symbols = np.delete(symbols, starts[stray])
         starts, lines = (starts - np.cumsum(stray))[~stray], lines[~stray]
-    return Scan(symbols, np.append(starts, len(symbols)), lines, codes.words, codes.labels, faults)
+    return Scan(symbols, np.append(starts, len(symbols)), lines, words, labels, faults)
 
 
-def _items(text: str) -> Iterator[list[bytes]]:
+def _slices(text: str) -> Iterator[bytes]:
+    """Whole lines without comments. Each slice starts with a line break and ends in spaces."""
     text = "\n" + text
-    if any("\n" + start in text for start in _COMMENT_STARTS):
+    if _COMMENT_START.search(text):
         text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     start = 0
     while start < len(text):
         stop = text.find("\n(", start + _SLICE)
         stop = len(text) if stop < 0 else stop
-        # Bytes split on ASCII white space only, so a no-break space stays inside its word.
-        data = text[start:stop].encode()
-        if any(b"(" + space in data for space in (b" ", b"\n", b"\t")):
-            data = _DETACHED_LABEL.sub(rb"(\2\1", data)
-        data = data.replace(b"\n(", b" \0\0(").replace(b"\n", b" \0 ")
-        yield data.replace(b"(", b" (").replace(b")", b" ) ").split()
+        yield text[start:stop].encode() + b" " * _KEY_BYTES
         start = stop
+
+
+def _symbols(data: bytes, words: _Numbers, labels: _Numbers) -> tuple[np.ndarray, ...]:
+    """The symbols, the first one of each line, and which lines start with a bracket."""
+    chars = np.frombuffer(data, np.uint8)
+    is_bracket = (chars == _OPEN) | (chars == _CLOSE)
+    # Only ASCII white space parts names, so a no-break space stays inside its word.
+    in_name = ~(is_bracket | (chars == _SPACE) | (chars - _TAB < 5))
+    starts, stops = (np.flatnonzero(in_name[1:] != in_name[:-1]) + 1).reshape(-1, 2).T
+    is_bracket[starts] = True
+    (items,) = np.nonzero(is_bracket)
+    kinds = chars[items]
+    (opens,), (names,) = (
+        np.nonzero(kinds == _OPEN),
+        np.nonzero((kinds != _OPEN) & (kinds != _CLOSE)),
+    )
+    is_label = (kinds[names - 1] == _OPEN) & (names > 0)
+    (labelling,), (wording,) = np.nonzero(is_label), np.nonzero(~is_label)
+    spans = np.zeros((2, len(items)), np.int32)  # a bracket without a label has an empty one
+    labelled = names[labelling] - 1
+    spans[0, labelled], spans[1, labelled] = starts[labelling], stops[labelling]
+    symbols = np.full(len(items), CLOSE, np.int32)
+    symbols[opens] = FIRST_LABEL - labels.of(data, *spans.take(opens, 1))
+    symbols[names[wording]] = words.of(data, starts[wording], stops[wording])
+    (breaks,) = np.nonzero(chars == _NEWLINE)
+    firsts = np.searchsorted(items, breaks)
+    firsts -= np.searchsorted(labelled + 1, firsts)
+    return np.delete(symbols, labelled + 1), firsts, chars[breaks + 1] == _OPEN
 
 
 def _balanced_spans(depth: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, list[Fault]]:

@@ -56,8 +56,8 @@ class Strategy:
         """Positions of flat trees in the order of their actions, with -1 for FINISH."""
         raise NotImplementedError
 
-    def longest_streak(self, derivation: Derivation) -> int:
-        """The least limit under which the search follows these derivations."""
+    def longest_streak(self, symbols: np.ndarray) -> int:
+        """The least limit under which the search follows these flat trees."""
         return 0
 
     @cached_property
@@ -136,6 +136,13 @@ def _with_finish(order: np.ndarray, brackets: Brackets) -> np.ndarray:
     return np.insert(order, np.flatnonzero(brackets.depth[order] == 0) + 1, -1)
 
 
+def _longest_run(flags: np.ndarray) -> int:
+    length = 0
+    while flags.any():
+        flags, length = flags[:-1] & flags[1:], length + 1
+    return length
+
+
 class TopDown(Strategy):
     """A label comes before its children. The streak is the number of OPENs in a row."""
 
@@ -156,9 +163,8 @@ class TopDown(Strategy):
     def arrange(self, symbols: np.ndarray, brackets: Brackets, ends: np.ndarray) -> np.ndarray:
         return np.arange(len(symbols))
 
-    def longest_streak(self, derivation: Derivation) -> int:
-        others = np.flatnonzero(derivation.actions < OPEN)
-        return int(np.diff(others, prepend=-1).max()) - 1
+    def longest_streak(self, symbols: np.ndarray) -> int:
+        return _longest_run(symbols <= FIRST_LABEL)
 
 
 class LeftCorner(Strategy):
@@ -188,13 +194,11 @@ class LeftCorner(Strategy):
         time[brackets.opens] = 2 * complete[np.searchsorted(complete, first_child)] + 1
         return _with_finish(np.argsort(time, kind="stable"), brackets)
 
-    def longest_streak(self, derivation: Derivation) -> int:
-        closes_unary = (derivation.actions[:-1] >= OPEN) & (derivation.actions[1:] == REDUCE)
-        streak = 0
-        while closes_unary.any():
-            closes_unary = closes_unary[:-2] & closes_unary[2:]
-            streak += 1
-        return streak
+    def longest_streak(self, symbols: np.ndarray) -> int:
+        brackets = Brackets(symbols)
+        opens_unary = np.zeros(len(symbols), bool)
+        opens_unary[brackets.opens[brackets.counts == 1]] = True
+        return _longest_run(opens_unary)
 
 
 class Flat(Strategy):

@@ -57,6 +57,14 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
+def spans(
+    values: np.ndarray, starts: np.ndarray, which: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some of the spans that `starts` cuts `values` into, end to end, and their new starts."""
+    lengths = starts[which + 1] - starts[which]
+    return values[ranges(starts[which], lengths)], np.concatenate([[0], np.cumsum(lengths)])
+
+
 def stable_order(small: np.ndarray) -> np.ndarray:
     """A stable argsort, by radix where the values allow it."""
     fits = small.size == 0 or small.max() < 2**15
@@ -72,12 +80,15 @@ class Brackets:
 
     def __init__(self, symbols: np.ndarray) -> None:
         is_open, is_close = symbols <= FIRST_LABEL, symbols == CLOSE
-        self.depth = np.cumsum(is_open.view(np.int8) - is_close.view(np.int8))
+        self.depth = np.cumsum(is_open.view(np.int8) - is_close.view(np.int8), dtype=np.int32)
         order = stable_order(self.depth)
-        self.closes = order[is_close[order]]
-        order = order[self.depth[order] > 0]
-        heads = is_open[order]
-        self.opens = order[heads]
-        self.children = order[~heads]  # grouped by phrase
-        self.counts = np.diff(np.flatnonzero(heads), append=len(order)) - 1
+        ordered = symbols.take(order)
+        # `compress` is several times faster than indexing by an irregular mask.
+        self.closes = order.compress(ordered == CLOSE)
+        inside = np.count_nonzero(self.depth == 0)
+        order, heads = order[inside:], ordered[inside:] <= FIRST_LABEL
+        (places,) = np.nonzero(heads)
+        self.opens = order[places]
+        self.children = order.compress(~heads)  # grouped by phrase
+        self.counts = np.diff(places, append=len(order)) - 1
         self.firsts = np.cumsum(self.counts) - self.counts  # into `children`

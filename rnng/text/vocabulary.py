@@ -81,11 +81,11 @@ class Subwords(Vocabulary):
 
     def encode_all(self, tokens: Sequence[str]) -> list[tuple[int, ...]]:
         # One call is several times faster than one for each token.
-        if new := list(set(tokens) - self._encoded.keys()):
+        if new := [token for token in dict.fromkeys(tokens) if token not in self._encoded]:
             self._encoded.update(
                 zip(new, map(self._closed, self._processor.encode(new)), strict=True)
             )
-        return [self._encoded[token] for token in tokens]
+        return list(map(self._encoded.__getitem__, tokens))
 
     def _closed(self, pieces: list[int]) -> tuple[int, ...]:
         """Whatever a token holds, its last piece and no other must end it."""

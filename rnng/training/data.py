@@ -1,6 +1,5 @@
 """Batches of wave schedules. Their order is a function of the seed and the epoch."""
 
-import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,13 +10,11 @@ import torch
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset
 
-from rnng.errors import InputError
 from rnng.models.corpus import Corpus
 from rnng.models.network import Network
 from rnng.models.schedule import Schedule, Scheduler
+from rnng.text.transitions import STRATEGIES
 from rnng.training.prepare import Prepared
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -44,7 +41,8 @@ class _Shares(Dataset[Batch]):
 
     def __getitem__(self, trees: np.ndarray) -> Batch:
         mine = trees[self.rank :: self.world_size]
-        schedule = self.scheduler(*self.corpus.derive(mine if len(mine) else trees[:1]))
+        strategy = STRATEGIES[self.scheduler.strategy]
+        schedule = self.scheduler(*self.corpus.derive(mine if len(mine) else trees[:1], strategy))
         return Batch(schedule, len(trees), bool(len(mine)))
 
 
@@ -72,19 +70,8 @@ class Treebanks(LightningDataModule):
         self, prepared: Prepared, network: Network, batch_size: int, workers: int | None, seed: int
     ) -> None:
         super().__init__()
-        self.train, self.dev = (
-            Corpus(treebank, prepared.vocabulary, prepared.labels, network.strategy)
-            for treebank in (prepared.train, prepared.dev)
-        )
-        self.scheduler = Scheduler.of(network)
+        self.train, self.dev, self.scheduler = prepared.train, prepared.dev, Scheduler.of(network)
         self.batch_size, self.workers, self.seed = batch_size, workers, seed
-        if self.dev.new_labels:
-            cause = f"labels that training never sees ({', '.join(self.dev.new_labels)})"
-            if not len(self.dev.usable):
-                raise InputError(f"Every dev tree has {cause}: give a matching data.dev.")
-            log.warning(
-                "Skipped %d dev trees with %s.", len(prepared.dev) - len(self.dev.usable), cause
-            )
 
     def train_dataloader(self) -> DataLoader[Batch]:
         return self._loader(self.train, self.batch_size, self.seed)

@@ -1,7 +1,7 @@
 """From treebank files to everything that the first step needs, cached by content."""
 
+import inspect
 import json
-import logging
 import zipfile
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -18,12 +18,10 @@ from rnng.models.model import LEXICON_SIZE
 from rnng.text.spelling import Spelling
 from rnng.text.transitions import Strategy
 from rnng.text.treebank import Reading, Treebank, read_treebank
-from rnng.text.trees import Leaf
 from rnng.text.vocabulary import Subwords, Vocabulary, Words, deserialize
 
-log = logging.getLogger(__name__)
-
 _CACHED_RUNS = 8
+_STREAK_BLOCK = 2000  # trees
 
 
 @dataclass(frozen=True)
@@ -40,13 +38,14 @@ class VocabularyOptions:
 
 @dataclass
 class Prepared:
-    train: Treebank
-    dev: Treebank
+    train: Corpus
+    dev: Corpus
     vocabulary: Vocabulary
-    labels: list[str]
     spelling: Spelling
+    labels: list[str]
     lexicon: dict[str, int]
     limit: int
+    notes: list[str]  # what was left out, for the log
 
 
 @dataclass
@@ -64,7 +63,8 @@ class Preparation:
 
     def cached(self) -> Prepared:
         # The reader's own source is part of the key, so an upgrade never meets a stale entry.
-        code = hash_files([Path(__file__), *sorted(Path(text.__file__).parent.glob("*.py"))])
+        readers = sorted(Path(text.__file__).parent.glob("*.py"))
+        code = hash_files([Path(__file__), Path(inspect.getfile(Corpus)), *readers])
         names = [str(path) for path in self.train + self.dev]
         key = sha256(json.dumps([self.fingerprint, code, names]).encode())
         path = user_cache_path("rnng") / f"{key[:32]}.npz"
@@ -90,12 +90,21 @@ class Preparation:
         else:
             vocabulary = Words.train(counts, self.options.min_count)
         labels = [] if self.strategy.name == "flat" else train.used_labels()
-        corpus = Corpus(train, vocabulary, labels, self.strategy)
-        blocks = np.array_split(corpus.usable, 1 + len(train) // 2000)
-        streaks = [self.strategy.longest_streak(corpus.derive(block)[0]) for block in blocks]
-        limit = max(self.strategy.default_limit, *streaks)
+        blocks = np.split(train.symbols, train.starts[_STREAK_BLOCK:-1:_STREAK_BLOCK])
+        limit = max(self.strategy.default_limit, *map(self.strategy.longest_streak, blocks))
+        train_corpus, dev_corpus = (Corpus.of(bank, vocabulary, labels) for bank in (train, dev))
         frequent = (item for item in counts.most_common(LEXICON_SIZE) if vocabulary.knows(item[0]))
-        return Prepared(train, dev, vocabulary, labels, Spelling.of(counts), dict(frequent), limit)
+        notes = train.skipped + dev.skipped
+        if n_skipped := len(dev) - len(dev_corpus.usable):
+            unseen = ", ".join(label for label in dev.used_labels() if label not in labels)
+            cause = f"labels that training never sees ({unseen})"
+            if n_skipped == len(dev):
+                raise InputError(f"Every dev tree has {cause}: give a matching data.dev.")
+            notes.append(f"Skipped {n_skipped} dev trees with {cause}.")
+        spelling = Spelling.of(counts)
+        return Prepared(
+            train_corpus, dev_corpus, vocabulary, spelling, labels, dict(frequent), limit, notes
+        )
 
 
 def _modified(path: Path) -> float:
@@ -114,29 +123,17 @@ def _hold_out(treebank: Treebank) -> tuple[Treebank, Treebank]:
 
 def _write(prepared: Prepared, path: Path) -> None:
     ending, vocabulary = prepared.vocabulary.serialize()
-    banks = [prepared.train, prepared.dev]
-    notes = [
-        [[bank.leaves, bank.labels, bank.skipped] for bank in banks],
-        ending,
-        prepared.labels,
-        asdict(prepared.spelling),
-        prepared.lexicon,
-        prepared.limit,
-    ]
-    blobs = [np.frombuffer(data, np.uint8) for data in (json.dumps(notes).encode(), vocabulary)]
+    plain = [prepared.labels, prepared.lexicon, prepared.limit, prepared.notes]
+    header = json.dumps([ending, asdict(prepared.spelling), *plain]).encode()
+    blobs = [np.frombuffer(data, np.uint8) for data in (header, vocabulary)]
     with replacing(path) as temporary:
-        np.savez(temporary, *blobs, *(x for bank in banks for x in (bank.symbols, bank.starts)))
+        np.savez(temporary, *blobs, *prepared.train, *prepared.dev)
 
 
 def _read(path: Path) -> Prepared:
     with np.load(path) as archive:
-        notes, vocabulary, *arrays = (archive[name] for name in archive.files)
-    banks, ending, labels, spelling, lexicon, limit = json.loads(notes.tobytes())
-    train, dev = (
-        Treebank(symbols, starts, [Leaf(*leaf) for leaf in leaves], names, skipped)
-        for symbols, starts, (leaves, names, skipped) in zip(
-            arrays[::2], arrays[1::2], banks, strict=True
-        )
-    )
+        header, vocabulary, *arrays = (archive[name] for name in archive.files)
+    ending, spelling, *plain = json.loads(header.tobytes())
+    train, dev = Corpus(*arrays[: len(arrays) // 2]), Corpus(*arrays[len(arrays) // 2 :])
     vocabulary = deserialize(ending, vocabulary.tobytes())
-    return Prepared(train, dev, vocabulary, labels, Spelling(**spelling), lexicon, limit)
+    return Prepared(train, dev, vocabulary, Spelling(**spelling), *plain)

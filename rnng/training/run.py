@@ -84,6 +84,8 @@ def train(settings: dict[str, Any]) -> Path:
             prepared.limit,
         )
         treebanks = Treebanks(prepared, network, data["batch_size"], data["workers"], seed)
+    if checkpoint and (folder / storage.INDEX).exists():
+        _require_same_symbols(storage.load(folder), model)
     learner = Learner(network, optimization, seed)
     if trainer.is_global_zero:
         _describe(prepared, trainer)
@@ -111,6 +113,15 @@ def train(settings: dict[str, Any]) -> Path:
                 logger.experiment.finish()
         log.info("Best dev loss %.3f nats a word. Decode with model=%s", keeper.best, folder)
     return folder
+
+
+def _require_same_symbols(saved: RNNG, model: RNNG) -> None:
+    """Another version of this package or of SentencePiece may number them differently."""
+    if (saved.vocabulary.entries, saved.labels) != (model.vocabulary.entries, model.labels):
+        raise InputError(
+            "Cannot resume: these trees now give another vocabulary than the checkpoint's. "
+            "Use the versions that began the run, or give another output."
+        )
 
 
 @contextmanager
@@ -213,14 +224,14 @@ def _loggers(options: dict[str, Any], folder: Path) -> list[Logger]:
 
 
 def _describe(prepared: Prepared, trainer: Trainer) -> None:
-    for note in prepared.train.skipped + prepared.dev.skipped:
+    for note in prepared.notes:
         log.warning("%s", note)
     log.info(
         "Training on %s trees (%s words, %s vocabulary entries, %d labels) on %s.",
         *(
             f"{n:,}"
             for n in (
-                len(prepared.train),
+                len(prepared.train.usable),
                 (prepared.train.symbols >= 0).sum(),
                 len(prepared.vocabulary.entries),
             )
