@@ -110,19 +110,22 @@ class Beam:
         (at,) = (scores > LOG_ZERO).nonzero(as_tuple=True)
         bound[at] = scores[at] + arena.token_bound(states[at], tokens[at])
 
-        def settle(threshold: Tensor) -> None:
-            (at,) = ((bound > floor) & (bound >= threshold[grid.row])).nonzero(as_tuple=True)
-            exact[at] = scores[at] + arena.token_logp(states[at], tokens[at])
-            bound[at] = LOG_ZERO
+        def settle(chosen: Tensor, least: Tensor) -> None:
+            (at,) = (chosen & (bound > floor)).nonzero(as_tuple=True)
+            if len(at):
+                slack = (bound - least)[at]
+                exact[at] = scores[at] + arena.token_logp(states[at], tokens[at], slack)
+                bound.index_fill_(0, at, LOG_ZERO)
 
         def fast_cutoff(values: Tensor) -> Tensor:
-            return _top(grid.spread(values, LOG_ZERO), self.fast)[:, -1]
+            return _top(grid.spread(values, LOG_ZERO), self.fast)[grid.row, -1]
 
+        least = cutoff[grid.row].maximum(floor)
         if self.fast:
-            settle(cutoff.minimum(fast_cutoff(bound)))
-            settle(fast_cutoff(exact))
-        else:
-            settle(cutoff)
+            # The likeliest SHIFTs go first, to show how good the fast track is at least.
+            settle((bound >= fast_cutoff(bound)) & (least > floor), floor)
+            least = least.minimum(fast_cutoff(exact)).maximum(floor)
+        settle(bound >= least, least)
         return grid.spread(exact.where(exact > floor, LOG_ZERO), LOG_ZERO)
 
 

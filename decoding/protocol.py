@@ -44,8 +44,11 @@ class Arena(Protocol):
     def push(self, states: Tensor, actions: Tensor) -> Tensor:
         """The states after a REDUCE or an OPEN."""
 
-    def token_logp(self, states: Tensor, tokens: Tensor) -> Tensor:
-        """Log probability of each whole token, given that SHIFT was chosen."""
+    def token_logp(self, states: Tensor, tokens: Tensor, slack: Tensor | None = None) -> Tensor:
+        """Log probability of each whole token, given that SHIFT was chosen.
+
+        Where it is more than `slack` under `token_bound`, LOG_ZERO may stand in for it.
+        """
 
     def token_bound(self, states: Tensor, tokens: Tensor) -> Tensor:
         """A cheap upper bound on `token_logp`."""

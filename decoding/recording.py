@@ -37,8 +37,8 @@ class Recorder:
     def actions(self, states: Tensor, ending: Tensor) -> Tensor:
         return self._arena.actions(states, ending)
 
-    def token_logp(self, states: Tensor, tokens: Tensor) -> Tensor:
-        return self._arena.token_logp(states, tokens)
+    def token_logp(self, states: Tensor, tokens: Tensor, slack: Tensor | None = None) -> Tensor:
+        return self._arena.token_logp(states, tokens, slack)
 
     def token_bound(self, states: Tensor, tokens: Tensor) -> Tensor:
         return self._arena.token_bound(states, tokens)

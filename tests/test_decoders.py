@@ -14,6 +14,8 @@ from decoding import particles
 from decoding.protocol import OPEN
 from decoding.resampling import SCHEMES
 from rnng import Beam, Exact, ParticleFilter
+from rnng.models import softmax
+from rnng.models.arena import NetworkArena
 from rnng.models.pcfg import PCFG
 
 NPZ = "When the dog {} the vet and his new assistant removed the muzzle"
@@ -79,10 +81,22 @@ def test_wide_beam_matches_enumeration(strategy):
 
 @pytest.mark.parametrize("strategy", STRATEGIES[:2])
 @pytest.mark.parametrize("sizes", [(1, 1, 0), (1, 4, 1), (3, 3, 2), (4, 12, 0), (2, 30, 1)])
-def test_narrow_beam_matches_its_definition(strategy, sizes):
+@pytest.mark.parametrize("n_common", [2, 512])  # loose bounds on a token, and exact ones
+def test_narrow_beam_matches_its_definition(strategy, sizes, n_common, monkeypatch):
+    monkeypatch.setattr(softmax, "_N_COMMON", n_common)
     model, words = tiny(strategy), ["x", "aby", "y", "ax", "x", "y"]
     found = bits(model, " ".join(words), Beam(*sizes), precision="float64")
     assert found == pytest.approx(reference.beam_bits(model, words, *sizes))
+
+
+@pytest.mark.parametrize("beam", [Beam(5), Beam(4, 12, 3), Beam(3, 20, 0)])
+def test_bounds_change_no_result_on_words_of_many_pieces(english, beam, monkeypatch):
+    sentence = "The ornithologists photographed Kilimanjaro 's flamingos unenthusiastically ."
+    found = bits(english, sentence, beam, precision="float64")
+    exact = NetworkArena.token_logp
+    monkeypatch.setattr(NetworkArena, "token_bound", exact)
+    monkeypatch.setattr(NetworkArena, "token_logp", lambda *call: exact(*call[:3]))
+    assert found == pytest.approx(bits(english, sentence, beam, precision="float64"), abs=1e-9)
 
 
 def errors_of_prefix_probability(model, sentence, decoder, exact, runs=20_000, **options):

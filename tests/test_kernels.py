@@ -9,7 +9,8 @@ import pytest
 import reference
 import torch
 
-from rnng.models import buffers
+import rnng
+from rnng.models import buffers, steps
 from rnng.models.loss import TreeLoss
 from rnng.models.torch_cells import TorchCells
 
@@ -79,35 +80,55 @@ def test_launches_recorded_on_one_batch_serve_others(kernels, monkeypatch):
     assert 0 < counts[0] == counts[2] < counts[3]
 
 
-def compile_for_h100():
+@pytest.mark.parametrize("case", [("top_down", 6, 5, 2), ("left_corner", 9, 300, 1)])
+@pytest.mark.parametrize("precision", ["float32", "bf16"])
+def test_decoding_in_triton_matches_pytorch(case, precision, monkeypatch):
+    if precision == "bf16" and DEVICE.type == "cpu":
+        pytest.skip("the interpreter computes in float32 only")
+    model, found = reference.tiny(*case), {}
+    for fused in (True, False):
+        monkeypatch.setattr(steps, "uses_triton", lambda *_, answer=fused: answer)
+        table = rnng.surprisal(model, "x aby y", rnng.Beam(2, 6), end=True, precision=precision)
+        found[fused] = list(table["surprisal_bits"])
+    assert found[True] == pytest.approx(found[False], abs=0.2 if precision == "bf16" else 1e-4)
+
+
+def compile_kernel(kernel, floats, constants, **options):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from rnng.models import kernels
+    def pointer(name):
+        if name in ("sources", "mask_of_cell", "tiles") or name.endswith("_places"):
+            return "*i64"
+        return "*fp32" if name in ("memory", "d_values", "d_memory", "previous", "cell") else floats
+
+    fixed = {name: value for name, value in constants.items() if name in kernel.arg_names}
+    signature = {name: "constexpr" if name in fixed else pointer(name) for name in kernel.arg_names}
+    # A real launch sees aligned pointers, and then pipelines its loads in shared memory.
+    aligned = {
+        (i,): [["tt.divisibility", 16]]
+        for i, name in enumerate(kernel.arg_names)
+        if name not in fixed
+    }
+    source = triton.compiler.ASTSource(kernel, signature, fixed, aligned)
+    compiled = triton.compile(source, GPUTarget("cuda", 90, 32), options)
+    assert compiled.asm["cubin"]
+    assert compiled.metadata.shared <= 99 * 1024  # what a laptop's GPU has
+
+
+def compile_for_h100():
+    from rnng.models import kernels, step_kernel
 
     sizes = {"WIDTH": 256, "ROWS": kernels.ROWS, "COLUMNS": kernels.COLUMNS, "DEPTH": kernels.DEPTH}
-    types = dict.fromkeys(["sources", "mask_of_cell", "tiles"], "*i64")
-    types |= dict.fromkeys(["memory", "d_values", "d_memory"], "*fp32")
-    for floats, options in [
+    sizes["BLOCK"] = step_kernel.BLOCK
+    for floats, choices in [
         ("*bf16", {"DROPOUT": True}),
-        ("*fp32", {"DROPOUT": False, "masks": None}),
+        ("*fp16", {"DROPOUT": True, "input_places": None}),
+        ("*fp32", {"DROPOUT": False, "masks": None, "recurrent_places": None}),
     ]:
-        for kernel in (kernels.forward_wave, kernels.backward_gates, kernels.backward_inputs):
-            fixed = {k: v for k, v in (sizes | options).items() if k in kernel.arg_names}
-            signature = {
-                n: "constexpr" if n in fixed else types.get(n, floats) for n in kernel.arg_names
-            }
-            # A real launch sees aligned pointers, and then pipelines its loads in shared memory.
-            aligned = {
-                (i,): [["tt.divisibility", 16]]
-                for i, name in enumerate(kernel.arg_names)
-                if name not in fixed
-            }
-            source = triton.compiler.ASTSource(kernel, signature, fixed, aligned)
-            stages = {"num_stages": 2} if kernel is kernels.forward_wave else {}
-            compiled = triton.compile(source, GPUTarget("cuda", 90, 32), stages)
-            assert compiled.asm["cubin"]
-            assert compiled.metadata.shared <= 99 * 1024  # what a laptop's GPU has
+        compile_kernel(kernels.forward_wave, floats, sizes | choices, num_stages=2)
+        for kernel in (kernels.backward_gates, kernels.backward_inputs, step_kernel.step):
+            compile_kernel(kernel, floats, sizes | choices)
 
 
 def test_kernels_compile_for_sm_90(tmp_path):

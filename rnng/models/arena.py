@@ -1,21 +1,24 @@
 """An RNNG's stacks for decoding: each element holds its vector, its LSTM states and its links."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from decoding.protocol import LOG_ZERO, NO_PIECE, OPEN, REDUCE, SHIFT
 from decoding.randomness import categorical
-from rnng.models.network import BACKWARD, COMPOSE, FORWARD, STACK, Network
-from rnng.models.primitives import Linear, lstm_update
+from rnng.models.network import Network
+from rnng.models.primitives import Linear
+from rnng.models.softmax import Bound, PieceSoftmax, blocks, in_blocks
+from rnng.models.steps import Composer, Rows, StackLSTM, runs
 from rnng.models.store import BELOW, Store
 from rnng.text.transitions import EMPTY, LABEL, MANY_OPEN, PHRASE, PIECE, WORD
 
 # FLOOR is the element under the whole token, phrase or open constituent that ends here.
 # OPENER is the innermost open label, and SYMBOL is that label's index.
 FLOOR, OPENER, TOP, N_OPEN, STREAK, HEIGHT, SYMBOL = range(1, 8)
-_N_COMMON = 512  # pieces in the softmax that bounds a token's probability
+_N_PROBES = 256  # unfinished tokens that show which pieces tend to go on from one
 _LONGEST_SAMPLE = 64  # pieces
 
 
@@ -30,48 +33,27 @@ class NetworkArena:
         device: torch.device,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        def take(parameter: Tensor) -> Tensor:
-            return parameter.detach().to(device, dtype)
-
         self.device, self.n_actions = device, OPEN + network.n_labels
         self._strategy, self._limit = network.strategy, limit
         self._exact = torch.promote_types(dtype, torch.float32)
         self._block = 2048 if device.type == "cpu" else 2**16  # rows that stay in cache
         self._ends_token = ends_token.to(device)
-        embeddings, bias = take(network.embeddings), take(network.piece_bias)
+        embeddings = network.embeddings.detach().to(device, dtype)
         self._pieces, labels, self._start = embeddings.split(
             [network.n_pieces, network.n_labels, 1]
         )
-        self._piece_bias, self._all_pieces = bias, Linear(self._pieces, bias)
-        self._context = Linear(take(network.context.weight), take(network.context.bias))
-        self._action = Linear(
-            *(
-                p.detach().to(device, self._exact)
-                for p in (network.action.weight, network.action.bias)
-            )
-        )
-
-        cells = [
-            (take(weight), take(b), cell.first)
-            for cell in network.operations
-            for weight, b in [cell.forward_parameters(dtype)]
-        ]
-        self._composers = [Linear(weight, b) for weight, b, _ in cells[:STACK]]
-        self._from_input = [Linear(weight[:, :first]) for weight, _, first in cells[STACK:]]
-        self._from_below = [Linear(weight[:, first:], b) for weight, b, first in cells[STACK:]]
-        # What depends on a label alone is computed once.
-        self._label_gates = self._from_input[0](labels)
-        self._label_states = []
-        for op in (FORWARD, BACKWARD):
-            hidden, cell = torch.zeros_like(labels), torch.zeros_like(labels, dtype=self._exact)
-            lstm_update(self._composers[op](torch.cat([labels, hidden], 1)), cell, hidden, cell)
-            self._label_states.append((hidden, cell))
+        self._softmax = PieceSoftmax(self._pieces, network.piece_bias.detach().to(embeddings))
+        self._first_bound = self._softmax.bound(frequencies)
+        self._stack = StackLSTM(network, embeddings)
+        self._composer = Composer(network, labels, self._exact)
+        self._label_gates = self._stack.input_gates(labels)
+        self._action = Linear(*(p.to(device, self._exact) for p in network.action.parameters()))
 
         legal = network.per_action(torch.from_numpy(self._strategy.legal_table)).flatten(0, 1)
         followed, advancing = map(torch.from_numpy, self._strategy.search_tables)
         self._illegal = ~legal.to(device)
         self._unfollowed = ~network.per_action(followed).flatten(0, 3).to(device)
-        self._advancing = advancing.flatten().to(device)
+        self._advancing = advancing.view(-1, 1).to(device)
 
         width, hidden_size = network.architecture.embedding, network.architecture.hidden
         states = [(hidden_size, dtype), (hidden_size, self._exact)] * network.architecture.layers
@@ -81,199 +63,176 @@ class NetworkArena:
         self._vectors, self._contexts, normalisers, *lstm = self._store.columns
         self._normalisers = normalisers[:, 0]  # of the vocabulary softmax; NaN until needed
         self._layers = list(zip(lstm[0::2], lstm[1::2], strict=True))
-        # Any choice of common pieces gives the same results; a good one gives them sooner.
-        common = frequencies.topk(min(_N_COMMON, len(frequencies))).indices.to(device)
-        self._is_common = torch.zeros_like(self._ends_token).index_fill_(0, common, True)
-        self._common_pieces = Linear(self._pieces[common], self._piece_bias[common])
 
     def start(self) -> Tensor:
         self._store.size = 0
         for hidden, cell in self._layers:
             hidden[0] = cell[0] = 0
-        links = torch.zeros(1, SYMBOL + 1, dtype=torch.long, device=self.device)
-        links[:, TOP] = EMPTY
-        return self._add_vectors(links, self._start)
+        bottom = torch.zeros(1, dtype=torch.long, device=self.device)
+        self._links[self._add(bottom, Rows(self._stack.input_gates(self._start)))] = 0
+        self._links[0, TOP] = EMPTY
+        return bottom
 
     def keep(self, states: Tensor) -> Tensor:
         return self._store.keep(states)
 
     def actions(self, states: Tensor, ending: Tensor) -> Tensor:
         links = self._links.index_select(0, states)
-        situation = links[:, TOP] * (MANY_OPEN + 1) + links[:, N_OPEN].clamp(max=MANY_OPEN)
-        case = situation * 4 + (links[:, STREAK] >= self._limit) * 2 + ending
-        logits = self._in_blocks(
-            lambda at: self._action(self._contexts.index_select(0, at).to(self._exact)), states
-        )
-        logp = logits.masked_fill_(self._illegal.index_select(0, situation), LOG_ZERO).log_softmax(
-            1
-        )
-        logp[:, SHIFT] = logp.gather(1, self._advancing[case, None])[:, 0]
+        situation = links[:, N_OPEN].clamp(max=MANY_OPEN).add_(links[:, TOP], alpha=MANY_OPEN + 1)
+        case = (situation * 4).add_(links[:, STREAK] >= self._limit, alpha=2).add_(ending)
+        logits = self._of_contexts(lambda contexts: self._action(contexts.to(self._exact)), states)
+        logits.masked_fill_(self._illegal.index_select(0, situation), LOG_ZERO)
+        logp = logits.log_softmax(1)
+        logp[:, SHIFT, None] = logp.gather(1, self._advancing.index_select(0, case))
         return logp.masked_fill_(self._unfollowed.index_select(0, case), LOG_ZERO)
 
-    def push(self, states: Tensor, actions: Tensor) -> Tensor:
-        pushed = torch.empty_like(states)
-        (reducing,) = (actions == REDUCE).nonzero(as_tuple=True)
-        (opening,) = (actions != REDUCE).nonzero(as_tuple=True)
-        if len(reducing):
-            pushed[reducing] = self._reduce(states[reducing])
-        if len(opening):
-            pushed[opening] = self._open(states[opening], actions[opening] - OPEN)
-        return pushed
+    def _of_contexts(
+        self, f: Callable[..., Tensor], states: Tensor, *others: Tensor, block: int | None = None
+    ) -> Tensor:
+        def apply(at: Tensor, *rest: Tensor) -> Tensor:
+            return f(self._contexts.index_select(0, at), *rest)
+
+        return in_blocks(apply, block or self._block, states, *others)
+
+    def _add(self, below: Tensor, inputs: Rows) -> slice:
+        """Append elements, and run the stack LSTM one step up to each. Links are left unset."""
+        new = self._store.extend(len(below))
+        self._normalisers[new].fill_(torch.nan)
+        states = [(hidden[new], cell[new]) for hidden, cell in self._layers]
+        self._stack.step(inputs, below, self._layers, states, self._contexts[new])
+        return new
 
     def _above(self, states: Tensor) -> Tensor:
         links = self._links.index_select(0, states)
         links[:, BELOW] = states
-        links[:, HEIGHT] += 1
+        links[:, HEIGHT].add_(1)
         return links
 
-    def _open(self, states: Tensor, labels: Tensor) -> Tensor:
-        links = self._above(states)
+    def push(self, states: Tensor, actions: Tensor) -> Tensor:
+        return in_blocks(self._push, self._block, states, actions) if len(states) else states
+
+    def _push(self, states: Tensor, actions: Tensor) -> Tensor:
+        # Every row is made an OPEN first. The few that reduce are then written over.
+        size, n_labels = self._store.size, len(self._label_gates)
+        pushed = torch.arange(size, size + len(states), device=self.device)
+        links, inputs = self._above(states), Rows(self._label_gates, symbols := actions - OPEN)
         if not self._strategy.adopts:
             links[:, FLOOR] = states
-            links[:, STREAK] += 1
-        links[:, OPENER] = self._store.size + torch.arange(len(states), device=self.device)
-        links[:, TOP], links[:, SYMBOL] = LABEL, labels
-        links[:, N_OPEN] += 1
-        return self._add(links, lambda rows: self._label_gates.index_select(0, labels[rows]))
+            links[:, STREAK].add_(1)
+        links[:, OPENER], links[:, SYMBOL] = pushed, symbols
+        links[:, TOP].fill_(LABEL)
+        links[:, N_OPEN].add_(1)
+        (reducing,) = (actions == REDUCE).nonzero(as_tuple=True)
+        if len(reducing):
+            order, reduced, vectors = self._reduce(states.index_select(0, reducing))
+            reducing = reducing.index_select(0, order)
+            links.index_copy_(0, reducing, reduced)
+            phrases = torch.arange(n_labels, n_labels + len(reducing), device=self.device)
+            gates = torch.cat([self._label_gates, self._stack.input_gates(vectors)])
+            inputs = Rows(gates, symbols.index_copy_(0, reducing, phrases))
+        new = self._add(links[:, BELOW].contiguous(), inputs)
+        self._links[new] = links
+        if len(reducing):
+            self._vectors[new].index_copy_(0, reducing, vectors)
+        return pushed
 
-    def _reduce(self, states: Tensor) -> Tensor:
+    def _reduce(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """An order of these states, and in that order their phrases' links and vectors."""
         tops = self._links.index_select(0, states)
-        floors = self._links[tops[:, OPENER], FLOOR]
-        links = self._above(floors)
-        links[:, FLOOR], links[:, TOP] = floors, PHRASE
-        links[:, STREAK] = (tops[:, STREAK] + 1) * (tops[:, TOP] == LABEL)
-        counts = tops[:, HEIGHT] - links[:, HEIGHT]
-        vectors = self._in_blocks(self._compose, states, tops[:, OPENER], tops[:, SYMBOL], counts)
-        return self._add_vectors(links, vectors)
+        openers = self._links.index_select(0, tops[:, OPENER])
+        links = self._above(openers[:, FLOOR])
+        links[:, FLOOR] = openers[:, FLOOR]
+        links[:, TOP].fill_(PHRASE)
+        links[:, STREAK] = (tops[:, STREAK] + 1).mul_(tops[:, TOP] == LABEL)
+        counts, order = (tops[:, HEIGHT] - links[:, HEIGHT]).sort(descending=True, stable=True)
 
-    def _compose(self, states: Tensor, openers: Tensor, labels: Tensor, counts: Tensor) -> Tensor:
-        # Longest first, so that the phrases still being read are always the first rows.
-        counts, order = counts.sort(descending=True, stable=True)
-        child, openers, labels = states[order], openers[order], labels[order]
-        active = counts.bincount().flip(0).cumsum(0).flip(0)[1:].tolist()
-        below = self._links[:, BELOW]
-        children = []  # last child first
-        for _ in active:
-            child = below[child].where(child == openers, child)
-            children.append(child)
-            child = below[child]
-        backward = torch.stack(children)
-        step = torch.arange(len(active), device=self.device)[:, None]
-        forward = backward.gather(0, (counts - 1 - step).clamp_(min=0))
-        ends = []
-        for op, reads in ((FORWARD, forward), (BACKWARD, backward)):
-            hidden, cell = (x.index_select(0, labels) for x in self._label_states[op])
-            for read, n in zip(reads, active, strict=True):
-                inputs = torch.cat([self._vectors.index_select(0, read[:n]), hidden[:n]], 1)
-                lstm_update(self._composers[op](inputs), cell[:n], hidden[:n], cell[:n])
-            ends.append(hidden)
-        vectors = self._composers[COMPOSE](torch.cat(ends, 1)).relu_()
-        return torch.empty_like(vectors).index_copy_(0, order, vectors)
+        # Down the stack lie the children and, at some place among them, the label.
+        below, chain = self._links[:, BELOW], [states.index_select(0, order)]
+        for _ in range(int(counts[0])):
+            chain.append(below.index_select(0, chain[-1]))
+        label_places = (tops[:, HEIGHT] - openers[:, HEIGHT]).index_select(0, order)
+        places = torch.arange(len(chain) - 1, device=self.device)[:, None].minimum(counts - 1)
+        children = torch.stack(chain).gather(0, places.add_(places >= label_places))
+        labels = tops[:, SYMBOL].index_select(0, order)
+        vectors = self._composer(self._vectors, children, counts, labels)
+        return order, links.index_select(0, order), vectors
 
-    def _shift_piece(self, states: Tensor, pieces: Tensor) -> Tensor:
-        links = self._above(states)
-        links[:, FLOOR] = links[:, FLOOR].where(links[:, TOP] == PIECE, states)
-        links[:, TOP] = torch.where(self._ends_token[pieces], WORD, PIECE)
-        links[:, STREAK] = 0
-        return self._add_vectors(links, self._pieces.index_select(0, pieces))
-
-    def _add_vectors(self, links: Tensor, vectors: Tensor) -> Tensor:
-        states = self._add(links, lambda rows: self._from_input[0](vectors[rows]))
-        self._vectors[self._store.size - len(links) : self._store.size] = vectors
-        return states
-
-    def _add(self, links: Tensor, input_gates: Callable[[slice], Tensor]) -> Tensor:
-        """Append elements, and run the stack LSTM one step up to each."""
+    def _add_pieces(self, states: Tensor, pieces: Tensor) -> Tensor:
+        """Elements that can predict a piece but, having no links, nothing else."""
         first = self._store.size
-        states = self._store.append(links)
-        self._normalisers[first : self._store.size] = torch.nan
-        for rows in self._blocks(len(links)):
-            new = slice(first + rows.start, first + rows.stop)
-            below = links[rows, BELOW].contiguous()
-            # Siblings share the product with the state under them.
-            parents, inverse = below.unique_consecutive(return_inverse=True)
-            gates = input_gates(rows)
-            for layer, (hidden, cell) in enumerate(self._layers):
-                recurrent = self._from_below[layer](hidden.index_select(0, parents))
-                gates += (
-                    recurrent if len(parents) == len(below) else recurrent.index_select(0, inverse)
-                )
-                lstm_update(gates, cell.index_select(0, below), hidden[new], cell[new])
-                if layer + 1 < len(self._layers):
-                    gates = self._from_input[layer + 1](hidden[new])
-            torch.clamp_min(self._context(hidden[new]), 0, out=self._contexts[new])
-        return states
-
-    def _blocks(self, n: int, size: int | None = None) -> Iterator[slice]:
-        size = size or self._block
-        return (slice(start, min(start + size, n)) for start in range(0, max(n, 1), size))
-
-    def _in_blocks(
-        self, f: Callable[..., Tensor], *rows: Tensor, size: int | None = None
-    ) -> Tensor:
-        parts = [f(*(x[block] for x in rows)) for block in self._blocks(len(rows[0]), size)]
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-    @property
-    def _softmax_block(self) -> int:
-        return max(16, self._block * 2048 // len(self._pieces))
-
-    def _logit(self, contexts: Tensor, pieces: Tensor) -> Tensor:
-        products = contexts.to(self._exact) * self._pieces.index_select(0, pieces)
-        return products.sum(1) + self._piece_bias[pieces]
-
-    def _logits(self, states: Tensor) -> Tensor:
-        return self._all_pieces(self._contexts.index_select(0, states)).to(self._exact)
-
-    def _piece_logp(self, states: Tensor, pieces: Tensor) -> Tensor:
-        missing = states[self._normalisers[states].isnan()].unique_consecutive()
-        if len(missing):
-            self._normalisers[missing] = self._in_blocks(
-                lambda at: _log_total(self._logits(at)), missing, size=self._softmax_block
-            )
-        logits = self._in_blocks(
-            lambda at, wanted: self._logit(self._contexts.index_select(0, at), wanted),
-            states,
-            pieces,
-        )
-        return (logits - self._normalisers[states]).clamp_(max=0)
-
-    def token_logp(self, states: Tensor, tokens: Tensor) -> Tensor:
-        logp = torch.zeros(len(states), dtype=self._exact, device=self.device)
-        size = self._store.size
-        (at,) = (tokens[:, 0] != NO_PIECE).nonzero(as_tuple=True)
-        states = states[at]
-        for place in range(tokens.shape[1]):
-            logp[at] += self._piece_logp(states, tokens[at, place])
-            (more,) = (~self._ends_token[tokens[at, place]]).nonzero(as_tuple=True)
-            if not len(more):
-                break
-            at = at[more]
-            states = self._shift_piece(states[more], tokens[at, place])
-        self._store.size = size  # the unfinished tokens were only needed for their scores
-        return logp
-
-    def token_bound(self, states: Tensor, tokens: Tensor) -> Tensor:
-        def bound(at: Tensor, pieces: Tensor) -> Tensor:
-            contexts = self._contexts.index_select(0, at)
-            logit = self._logit(contexts, pieces)
-            total = _log_total(self._common_pieces(contexts).to(self._exact))
-            return logit - total.where(self._is_common[pieces], total.logaddexp(logit))
-
-        first = tokens[:, 0]
-        # The margin keeps it a bound under rounding.
-        margin = 1e-4 + 16 * torch.finfo(self._pieces.dtype).eps
-        bounds = self._in_blocks(bound, states, first.clamp(min=0)) + margin
-        return bounds.masked_fill_(first == NO_PIECE, 0.0)
+        for rows in blocks(len(states), self._block):
+            distinct, places = runs(pieces[rows])
+            gates = self._stack.input_gates(self._pieces.index_select(0, distinct))
+            self._add(states[rows], Rows(gates, places))
+        return torch.arange(first, self._store.size, device=self.device)
 
     def shift(self, states: Tensor, tokens: Tensor) -> Tensor:
         states = states.clone()
-        for pieces in tokens.T:
-            (at,) = (pieces != NO_PIECE).nonzero(as_tuple=True)
+        for column in tokens.T:
+            (at,) = (column != NO_PIECE).nonzero(as_tuple=True)
             if not len(at):
                 break
-            states[at] = self._shift_piece(states[at], pieces[at])
+            below, pieces, first = states[at], column[at], self._store.size
+            links = self._above(below)
+            links[:, FLOOR] = links[:, FLOOR].where(links[:, TOP] == PIECE, below)
+            links[:, TOP] = torch.where(self._ends_token[pieces], WORD, PIECE)
+            links[:, STREAK].zero_()
+            states[at] = self._add_pieces(below, pieces)
+            new = slice(first, self._store.size)
+            self._links[new] = links
+            torch.index_select(self._pieces, 0, pieces, out=self._vectors[new])
         return states
+
+    def token_bound(self, states: Tensor, tokens: Tensor) -> Tensor:
+        first = tokens[:, 0]
+        bounds = self._of_contexts(self._first_bound, states, first.clamp(min=0))
+        return bounds.masked_fill_(first == NO_PIECE, 0.0)
+
+    @cached_property
+    def _later_bound(self) -> Bound:
+        """The pieces that go on with a token are other ones than those that start it."""
+        (inner,) = (~self._ends_token).nonzero(as_tuple=True)
+        probes = self._pieces[inner[:: 1 + len(inner) // _N_PROBES]]
+        old = [(torch.zeros_like(h[:1]), torch.zeros_like(c[:1])) for h, c in self._layers]
+        new = [(h.repeat(len(probes), 1), c.repeat(len(probes), 1)) for h, c in old]
+        below, contexts = inner.new_zeros(len(probes)), torch.empty_like(probes)
+        self._stack.step(Rows(self._stack.input_gates(probes)), below, old, new, contexts)
+        return self._softmax.bound(self._softmax.logits(contexts).softmax(1).sum(0))
+
+    def token_logp(self, states: Tensor, tokens: Tensor, slack: Tensor | None = None) -> Tensor:
+        logp = torch.zeros_like(tokens, dtype=self._exact, memory_format=torch.contiguous_format)
+        size, readers = self._store.size, torch.empty_like(tokens)
+        readers[:, 0] = states
+        wanted = tokens != NO_PIECE
+        slack = None if slack is None else slack.clone()
+        # Cells cost less than softmaxes, so a token is walked to its end on bounds alone.
+        for place in range(1, tokens.shape[1]):
+            going = wanted[:, place] if slack is None else wanted[:, place] & (slack >= 0)
+            (at,) = going.nonzero(as_tuple=True)
+            if not len(at):
+                break
+            before, pieces = tokens[at, place - 1 : place + 1].unbind(1)
+            readers[at, place] = states = self._add_pieces(readers[at, place - 1], before)
+            if slack is not None:
+                bounds = self._of_contexts(self._later_bound, states, pieces)
+                slack.index_add_(0, at, bounds.to(slack.dtype))
+        if slack is not None:
+            hopeless = ~(slack >= 0)
+            wanted.masked_fill_(hopeless[:, None], False)
+            logp[:, 0].masked_fill_(hopeless, LOG_ZERO)
+        (at,) = wanted.T.flatten().nonzero(as_tuple=True)  # first pieces first, as neighbours
+        logp.T.put_(at, self._piece_logp(readers.T.take(at), tokens.T.take(at)))
+        self._store.size = size  # the unfinished tokens were only needed for their scores
+        return logp.sum(1)
+
+    def _piece_logp(self, states: Tensor, pieces: Tensor) -> Tensor:
+        softmax, normalisers = self._softmax, self._normalisers
+        missing = states[normalisers.index_select(0, states).isnan()].unique_consecutive()
+        if len(missing):
+            totals = self._of_contexts(softmax.normaliser, missing, block=softmax.block)
+            normalisers.index_copy_(0, missing, totals)
+        logits = self._of_contexts(softmax.logit, states, pieces)
+        return logits.sub_(normalisers.index_select(0, states)).clamp_(max=0)
 
     def sample(self, states: Tensor, keys: Tensor) -> Tensor:
         size, n_pieces = self._store.size, len(self._pieces)
@@ -283,8 +242,8 @@ class NetworkArena:
             distinct, row = states.unique(return_inverse=True)
             row, order = row.sort(stable=True)
             at, states = at[order], states[order]
-            for block in self._blocks(len(distinct), self._softmax_block):
-                logits = self._logits(distinct[block])
+            for block in blocks(len(distinct), self._softmax.block):
+                logits = self._softmax.logits(self._contexts.index_select(0, distinct[block]))
                 if place == _LONGEST_SAMPLE - 1:
                     logits.masked_fill_(~self._ends_token, LOG_ZERO)
                 span = slice(
@@ -299,11 +258,6 @@ class NetworkArena:
             pairs, inverse = (states[more] * n_pieces + tokens[at, place]).unique(
                 return_inverse=True
             )
-            states = self._shift_piece(pairs // n_pieces, pairs % n_pieces)[inverse]
+            states = self._add_pieces(pairs // n_pieces, pairs % n_pieces)[inverse]
         self._store.size = size
         return tokens[:, : place + 1]
-
-
-def _log_total(logits: Tensor) -> Tensor:
-    """logsumexp over each row, through the fused softmax kernel, which is faster."""
-    return logits[:, 0] - logits.log_softmax(1)[:, 0]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -14,9 +15,19 @@ def reserve(*shape: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """An uninitialised buffer. NumPy asks for huge pages, which spares most page faults."""
     if device.type != "cpu" or 0 in shape:
         return torch.empty(shape, dtype=dtype, device=device)
+    _keep_freed_memory()
     memory = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return torch.from_numpy(memory[start : start - 64]).view(dtype).view(shape)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc returns free memory to the system above twice the largest block that it has freed.
+
+    Left low, that limit has every round of a search fault its temporaries in anew.
+    """
+    torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")  # the largest that it counts
 
 
 class Workspace:

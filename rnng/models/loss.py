@@ -1,6 +1,5 @@
 """The negative log probability of known trees."""
 
-import importlib.util
 from typing import Any, NamedTuple
 
 import torch
@@ -9,14 +8,14 @@ from torch.nn import functional
 
 from rnng.models.buffers import Workspace
 from rnng.models.network import Network
-from rnng.models.primitives import Linear, dropout_mask, outer_sum
+from rnng.models.primitives import Linear, dropout_mask, outer_sum, uses_triton
 from rnng.models.schedule import Schedule
 from rnng.models.torch_cells import TorchCells
 from rnng.models.waves import Backend, Waves
 
 
 def default_backend(device: torch.device, dtype: torch.dtype) -> Backend:
-    if device.type == "cuda" and dtype != torch.float64 and importlib.util.find_spec("triton"):
+    if uses_triton(device, dtype):
         from rnng.models.kernels import TritonCells
 
         return TritonCells()

@@ -176,7 +176,7 @@ class GrammarArena:
         edge = torch.searchsorted(self._edges, wanted).clamp_(max=len(self._edges) - 1)
         return edge, self._edges[edge] == wanted
 
-    def token_logp(self, states: Tensor, tokens: Tensor) -> Tensor:
+    def token_logp(self, states: Tensor, tokens: Tensor, slack: Tensor | None = None) -> Tensor:
         edge, found = self._find(states, tokens[:, 0])
         return (self._word_p[edge] * found).log().masked_fill_(tokens[:, 0] == NO_PIECE, 0.0)
 

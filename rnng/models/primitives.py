@@ -1,6 +1,7 @@
 """The few dense operations in which training and decoding spend their time."""
 
-from functools import reduce
+import importlib.util
+from functools import cache, reduce
 
 import torch
 from torch import Tensor
@@ -11,6 +12,12 @@ _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_ca
     "AVX512",
 )
 _OUTER_ROWS = 512
+
+
+@cache
+def uses_triton(device: torch.device, dtype: torch.dtype) -> bool:
+    usable = device.type == "cuda" and dtype != torch.float64
+    return usable and importlib.util.find_spec("triton") is not None
 
 
 def _use_onednn(weight: Tensor) -> bool:

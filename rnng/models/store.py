@@ -35,12 +35,16 @@ class Store:
         )
         self.n_pointers, self.size = n_pointers, 0
 
-    def append(self, links: Tensor) -> Tensor:
-        start, stop = self.size, self.size + len(links)
-        if stop > self.capacity:
+    def extend(self, n: int) -> slice:
+        if self.size + n > self.capacity:
             raise ArenaFullError
-        self.links[start:stop], self.size = links, stop
-        return torch.arange(start, stop, device=links.device)
+        self.size += n
+        return slice(self.size - n, self.size)
+
+    def append(self, links: Tensor) -> Tensor:
+        new = self.extend(len(links))
+        self.links[new] = links
+        return torch.arange(new.start, new.stop, device=links.device)
 
     def keep(self, states: Tensor) -> Tensor:
         """Drop the elements that are on none of these stacks. Order is preserved."""

@@ -1,0 +1,63 @@
+"""Scores of vocabulary pieces in decoding: exact ones, and cheap upper bounds."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from rnng.models.primitives import Linear
+
+_N_COMMON = 512  # pieces in a softmax that gives a bound
+
+Bound = Callable[[Tensor, Tensor], Tensor]
+
+
+def blocks(n: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, n)) for start in range(0, max(n, 1), size))
+
+
+def in_blocks(f: Callable[..., Tensor], size: int, *rows: Tensor) -> Tensor:
+    if len(rows[0]) <= size:
+        return f(*rows)
+    return torch.cat([f(*(x[block] for x in rows)) for block in blocks(len(rows[0]), size)])
+
+
+class PieceSoftmax:
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self._weight, self._bias, self._all = weight, bias, Linear(weight, bias)
+        self._exact = torch.promote_types(weight.dtype, torch.float32)
+        # The rows whose logits stay in a CPU's cache, or fill a GPU.
+        self.block = max(16, (2**21 if weight.is_cpu else 2**27) // len(weight))
+
+    def logits(self, contexts: Tensor) -> Tensor:
+        return self._all(contexts).to(self._exact)
+
+    def normaliser(self, contexts: Tensor) -> Tensor:
+        return _log_total(self.logits(contexts))
+
+    def logit(self, contexts: Tensor, pieces: Tensor) -> Tensor:
+        rows = self._weight.index_select(0, pieces).to(self._exact)
+        return rows.mul_(contexts).sum(1).add_(self._bias.index_select(0, pieces))
+
+    def bound(self, frequencies: Tensor) -> Bound:
+        """From contexts and pieces to log probabilities among the commonest pieces and that one.
+
+        Any choice of common pieces gives the same results; a good one gives them sooner.
+        """
+        common = frequencies.topk(min(_N_COMMON, len(frequencies))).indices.to(self._bias.device)
+        project = Linear(self._weight[common], self._bias[common])
+        is_common = torch.zeros_like(self._bias, dtype=torch.bool).index_fill_(0, common, True)
+        margin = 1e-4 + 16 * torch.finfo(self._weight.dtype).eps  # for rounding
+
+        def bound(contexts: Tensor, pieces: Tensor) -> Tensor:
+            logit = self.logit(contexts, pieces)
+            total = _log_total(project(contexts).to(self._exact))
+            return (logit - total.where(is_common[pieces], total.logaddexp(logit))).add_(margin)
+
+        return bound
+
+
+def _log_total(logits: Tensor) -> Tensor:
+    """logsumexp over each row, through the fused softmax kernel, which is faster. In place."""
+    first = logits[:, 0].clone()
+    return first.sub_(torch.log_softmax(logits, 1, out=logits)[:, 0])

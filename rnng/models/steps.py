@@ -1,0 +1,117 @@
+"""The network's LSTMs as decoding runs them: one step for many analyses at once.
+
+Analyses share most of their parts, so each product is taken once for each distinct part, and
+a step gathers its rows from those products.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rnng.models.network import BACKWARD, COMPOSE, FORWARD, STACK, Cell, Network
+from rnng.models.primitives import Linear, lstm_update, uses_triton
+
+State = tuple[Tensor, Tensor]  # hidden and cell
+
+
+class Rows(NamedTuple):
+    """`table[index]`, not yet gathered. Without an index, the table itself."""
+
+    table: Tensor
+    places: Tensor | None = None
+
+    def gathered(self) -> Tensor:
+        return self.table if self.places is None else self.table.index_select(0, self.places)
+
+
+def lstm_step(inputs: Rows, recurrent: Rows, previous: Rows, hidden: Tensor, cell: Tensor) -> None:
+    """Write the state that follows `previous` under the sum of two terms. May spoil `inputs`."""
+    if uses_triton(hidden.device, hidden.dtype):
+        from rnng.models.step_kernel import fused_step
+
+        fused_step(*inputs, *recurrent, *previous, hidden, cell)
+    else:
+        lstm_update(inputs.gathered().add_(recurrent.gathered()), previous.gathered(), hidden, cell)
+
+
+def runs(index: Tensor) -> tuple[Tensor, Tensor | None]:
+    """One entry for each run of equal ones, and the places that restore them if any are lost."""
+    distinct, places = index.unique_consecutive(return_inverse=True)
+    return distinct, places if len(distinct) < len(index) else None
+
+
+class _Halves(NamedTuple):
+    from_input: Linear
+    from_hidden: Linear  # has the bias
+
+    @classmethod
+    def of(cls, cell: Cell, like: Tensor) -> "_Halves":
+        weight, bias = (x.to(like.device) for x in cell.forward_parameters(like.dtype))
+        return cls(Linear(weight[:, : cell.first]), Linear(weight[:, cell.first :], bias))
+
+
+class StackLSTM:
+    def __init__(self, network: Network, like: Tensor) -> None:
+        self._layers = [_Halves.of(cell, like) for cell in network.operations[STACK:]]
+        self._context = Linear(network.context.weight.to(like), network.context.bias.to(like))
+        self.input_gates = self._layers[0].from_input
+
+    def step(
+        self,
+        inputs: Rows,
+        below: Tensor,
+        old: Sequence[State],
+        new: Sequence[State],
+        contexts: Tensor,
+    ) -> None:
+        """From the `input_gates` of elements and the states `old[below]`, fill the last two."""
+        parents, places = runs(below)  # siblings are neighbours
+        for depth, layer in enumerate(self._layers):
+            hidden, cell = old[depth]
+            if depth:
+                inputs = Rows(layer.from_input(new[depth - 1][0]))
+            recurrent = layer.from_hidden(hidden.index_select(0, parents))
+            lstm_step(inputs, Rows(recurrent, places), Rows(cell, below), *new[depth])
+        torch.clamp_min(self._context(new[-1][0]), 0, out=contexts)
+
+
+class Composer:
+    def __init__(self, network: Network, labels: Tensor, exact: torch.dtype) -> None:
+        cells = network.operations
+        self._directions = [_Halves.of(cells[op], labels) for op in (FORWARD, BACKWARD)]
+        self._output = Linear(cells[COMPOSE].weight.to(labels), cells[COMPOSE].bias.to(labels))
+        # What depends on a label alone is computed once.
+        self._after_label = []
+        for lstm in self._directions:
+            hidden, cell = torch.zeros_like(labels), torch.zeros_like(labels, dtype=exact)
+            lstm_update(lstm.from_input(labels) + lstm.from_hidden(hidden), cell, hidden, cell)
+            self._after_label.append((lstm.from_hidden(hidden), cell))
+
+    def __call__(self, vectors: Tensor, children: Tensor, counts: Tensor, labels: Tensor) -> Tensor:
+        """The phrases' vectors. `children` [most, n] names rows of `vectors`, last child first.
+
+        `counts` must fall, so that the phrases still being read are always the first ones.
+        """
+        active = list(accumulate(reversed(counts.bincount()[1:].tolist())))[::-1]
+        distinct, backward = children.unique(return_inverse=True)
+        vectors = vectors.index_select(0, distinct)
+        steps = torch.arange(1, len(children) + 1, device=counts.device)[:, None]
+        forward = backward.gather(0, (counts - steps).clamp_(min=0))
+        ends = []
+        for lstm, reads, (label_gates, label_cells) in zip(
+            self._directions, (forward, backward), self._after_label, strict=True
+        ):
+            gates = lstm.from_input(vectors)
+            hidden, cell = (x.new_empty(len(counts), x.shape[1]) for x in (vectors, label_cells))
+            first = Rows(label_gates, labels), Rows(label_cells, labels)
+            lstm_step(Rows(gates, reads[0]), *first, hidden, cell)
+            for read, n in zip(reads[1:], active[1:], strict=True):
+                state = hidden[:n], cell[:n]
+                lstm_step(
+                    Rows(gates, read[:n]), Rows(lstm.from_hidden(state[0])), Rows(state[1]), *state
+                )
+            ends.append(hidden)
+        return self._output(torch.cat(ends, 1)).relu_()
