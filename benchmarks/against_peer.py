@@ -16,6 +16,7 @@ from rnng.models.corpus import Corpus
 from rnng.models.loss import TreeLoss
 from rnng.models.model import RNNG
 from rnng.models.schedule import Scheduler
+from rnng.studies.syntaxgym import NOT_IN_HU_2020
 from rnng.text.treebank import read_treebank
 
 
@@ -26,13 +27,14 @@ def decoding(bench: Bench) -> None:
     )
     tokenizer = rnng.load(checkpoint).tokenizer
 
-    def tokenised(name: str, source: Path | list[Path]) -> tuple[Path, list[str]]:
+    def tokenised(name: str, source: list[Path]) -> tuple[Path, list[str]]:
         rows = rnng.read_stimuli(source).rows
         lines = [" ".join(t.text for t in tokenizer(row.text, split=False)[0]) for row in rows]
         return bench.write(name, lines), lines
 
     npz = [suites / "npz_ambig.json"]
-    path, lines = tokenised("beam.txt", suites if bench.on_gpu else npz)
+    published = [path for path in sorted(suites.glob("*.json")) if path.stem not in NOT_IN_HU_2020]
+    path, lines = tokenised("beam.txt", published if bench.on_gpu else npz)
     common = [f"model={checkpoint}", "tokenize=false", "split=false"]
     beam = bench.evaluate(*common, f"input={path}", "decoder.k=10", "decoder.action_beam=100")
     ours = pd.read_csv(bench.scratch / "ours.tsv", sep="\t")["surprisal_bits"]

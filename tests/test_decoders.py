@@ -17,6 +17,7 @@ from rnng import Beam, Exact, ParticleFilter
 from rnng.models import softmax
 from rnng.models.arena import NetworkArena
 from rnng.models.pcfg import PCFG
+from rnng.studies.parser import Parser
 
 NPZ = "When the dog {} the vet and his new assistant removed the muzzle"
 DECODERS = [Beam(3), ParticleFilter(4), ParticleFilter(3, 20), ParticleFilter(3, 20, "optimal")]
@@ -97,6 +98,16 @@ def test_bounds_change_no_result_on_words_of_many_pieces(english, beam, monkeypa
     monkeypatch.setattr(NetworkArena, "token_bound", exact)
     monkeypatch.setattr(NetworkArena, "token_logp", lambda *call: exact(*call[:3]))
     assert found == pytest.approx(bits(english, sentence, beam, precision="float64"), abs=1e-9)
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_tensor_is_made_on_the_arena_s_device(strategy, decoder):
+    parser, words = Parser(tiny(strategy), decoder, runs=2, device="cpu"), [["x", "aby", "y"]]
+    assert parser.arena.device.type == "cpu"
+    with torch.device("meta"):  # where a tensor lands that names no device
+        found = parser.decode(words, end=True, state=True, record="all").logp
+    assert (found == parser.decode(words, end=True).logp).all()
 
 
 def errors_of_prefix_probability(model, sentence, decoder, exact, runs=20_000, **options):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,19 @@ def test_launches_recorded_on_one_batch_serve_others(kernels, monkeypatch):
             parameter.data *= 1.1
     # Nothing was recorded anew until a batch outgrew the buffers.
     assert 0 < counts[0] == counts[2] < counts[3]
+
+
+def test_a_training_step_never_waits_for_its_device(kernels, monkeypatch):
+    """The meta device holds no values, so reading one back would raise."""
+    replays = []
+    monkeypatch.setattr(buffers.Workspace, "replay", lambda _, launch, *rest: replays.append(rest))
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda device: False)
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    model, meta = reference.tiny("top_down", 20, 20, 2, 0.3), torch.device("meta")
+    batch, loss = reference.schedule(model, reference.treebank(TREE)), TreeLoss(model.network)
+    loss.to(meta, torch.float32)(batch.to(meta), kernels.TritonCells()).total.backward()
+    assert all(parameter.grad.is_meta for parameter in loss.parameters())
+    assert {x.device for rest in replays for x in rest if torch.is_tensor(x)} == {meta}
 
 
 @pytest.mark.parametrize("case", [("top_down", 6, 5, 2), ("left_corner", 9, 300, 1)])

@@ -17,6 +17,7 @@ from rnng.cli.output import Result, check_outputs, deliver, provenance
 from rnng.cli.settings import Settings, plain_defaults
 from rnng.errors import InputError, require_choice
 from rnng.files import read_text, replacing, suffix
+from rnng.models import storage
 from rnng.models.loading import load, locate
 from rnng.studies import effects, memory, parsing, ready, surprisal, syntaxgym
 from rnng.studies.parser import Exact, Parser
@@ -116,7 +117,7 @@ class Job:
             *self.inputs,
             *(model.glob("*-*.*") if model.is_dir() else []),
             model,
-            model / "model.json",
+            model / storage.INDEX,
         ]
 
     @cached_property

@@ -51,7 +51,7 @@ class Parser:
     seed: int = 0
     device: str = "auto"
     precision: str = "float32"
-    memory_gib: float | None = None  # 2 on a CPU, up to 6 on a GPU
+    memory_gib: float | None = None
     tokenize: bool = True
     split: bool = True
     progress: bool = True
@@ -65,15 +65,18 @@ class Parser:
         if isinstance(self.decoder, Exact) and not self.model.can_fail:
             raise InputError("decoder=exact needs a PCFG: for an RNNG, use many particles.")
         self._device = _device(self.device)
-        default_gib = 2.0
-        if self._device.type == "cuda":
-            default_gib = min(
-                6, 0.6 * torch.cuda.get_device_properties(self._device).total_memory / 2**30
-            )
-        gib = default_gib if self.memory_gib is None else self.memory_gib
+        gib = self._default_gib() if self.memory_gib is None else self.memory_gib
         require_positive("memory_gib", gib)
         self._bytes = int(gib * 2**30)
         self.encode = self.model.vocabulary.encode
+
+    def _default_gib(self) -> float:
+        if self._device.type != "cuda":
+            return 2.0
+        total = torch.cuda.get_device_properties(self._device).total_memory / 2**30
+        modest = min(6, 0.6 * total)
+        # A beam's round costs the host the same at any size, so few large chunks are fastest.
+        return max(modest, 0.3 * total) if isinstance(self.decoder, Beam) else modest
 
     @cached_property
     def arena(self) -> Arena:

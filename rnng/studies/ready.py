@@ -56,7 +56,8 @@ def read_ready(
     if odd.any():
         raise InputError(
             f"{table.origin(odd.idxmax())}: a word is missing or repeated. Give one row for each "
-            "word, or name the column that tells the repeats apart in by=."
+            f"word, with the same {', '.join(keys)} throughout a sentence, or name the column "
+            "that tells the repeats apart in by=."
         )
     if layout.critical:
         sentences = (words for _, words in frame.groupby("sentence_id"))

@@ -12,6 +12,8 @@ from rnng.errors import InputError
 from rnng.files import DATA, PathLike, find_files, read_text, suffix
 from rnng.studies.suites import Region, Suite, read_suite
 from rnng.studies.tables import (
+    REFUSED_WORKBOOKS,
+    SETTINGS_ENDING,
     TABLE_ENDINGS,
     NoHeaderError,
     Table,
@@ -90,7 +92,7 @@ def input_files(source: Source) -> list[Path]:
     files = find_files(source)
     if isinstance(source, list | tuple) or not Path(str(source)).expanduser().is_dir():
         return files
-    files = [file for file in files if not file.name.endswith(".settings.json")] or files
+    files = [file for file in files if not file.name.endswith(SETTINGS_ENDING)] or files
     return [file for file in files if suffix(file) == ".json"] or files
 
 
@@ -123,7 +125,7 @@ def _from_file(path: Path, layout: Layout) -> list[Stimulus]:
         raise InputError(f"{path} has no regions for region= to choose from: give regions=[…] too.")
     needed = listed(layout.regions) or listed(layout.column) or ["sentence"]
     named = layout.regions or layout.column or layout.critical
-    if named or suffix(path) in (*TABLE_ENDINGS, ".xls", ".ods", ".numbers"):
+    if named or suffix(path) in TABLE_ENDINGS + REFUSED_WORKBOOKS:
         return _from_table(read_table(path, needed, layout.encoding, layout.sheet), layout)
     text = read_text(path, layout.encoding)
     if TREE_START.match(text):

@@ -12,7 +12,7 @@ from rnng.studies.parser import Parser
 from rnng.studies.stimuli import Stimuli
 from rnng.studies.suites import Suite
 
-_NOT_IN_HU_2020 = {"fgd-embed3", "fgd-embed4", "nn-nv-rpl"}
+NOT_IN_HU_2020 = {"fgd-embed3", "fgd-embed4", "nn-nv-rpl"}
 
 RegionValues = dict[tuple[str, str, int], float]  # by item, condition and region
 
@@ -27,7 +27,7 @@ def accuracy(parser: Parser, stimuli: Stimuli) -> pd.DataFrame:
     by_suite = dict(list(tokens.groupby("suite")))
     table = pd.DataFrame([_score(s, _region_values(s, by_suite[s.name])) for s in stimuli.suites])
     means = {"mean": table}
-    in_paper = table[~table["suite"].isin(_NOT_IN_HU_2020)]
+    in_paper = table[~table["suite"].isin(NOT_IN_HU_2020)]
     if 0 < len(in_paper) < len(table):
         means["mean_hu2020"] = in_paper
     rows = [(name, part["items"].sum(), part["accuracy"].mean()) for name, part in means.items()]

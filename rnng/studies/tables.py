@@ -16,6 +16,8 @@ from rnng.errors import InputError
 from rnng.files import PathLike, read_text, replacing, suffix
 
 TABLE_ENDINGS = (".tsv", ".csv", ".xlsx")
+REFUSED_WORKBOOKS = (".xls", ".ods", ".numbers")
+SETTINGS_ENDING = ".settings.json"  # of the file that is written beside a table
 _HEADER_WITHIN = 30  # rows
 _EXCEL_ROWS = 1_048_575
 
@@ -78,7 +80,7 @@ def read_table(
     path: Path, needed: Sequence[str], encoding: str | None = None, sheet: str | None = None
 ) -> Table:
     """The header is the row that names the needed columns, which also settles the delimiter."""
-    if suffix(path) in (".xls", ".ods", ".numbers"):
+    if suffix(path) in REFUSED_WORKBOOKS:
         raise InputError(f"{path} cannot be read: save it as .xlsx or .csv.")
     if suffix(path) != ".xlsx":
         return parse_table(read_text(path, encoding), str(path), needed)
