@@ -16,7 +16,7 @@ runs: 1                # simulated readers, for the particle filters
 seed: 0
 device: auto           # cpu, cuda or cuda:N
 precision: float32     # bf16 can move a surprisal by 0.1 bits; float64 is for checks
-memory_gib: null       # what decoding may use; null: 2 on a CPU; on a GPU up to 6, or 30% of it for the beam
+memory_gib: null       # what decoding may use; null: 2 on a CPU; on a GPU 6, or more for a large beam job
 shard: null            # i/n: only the i-th of n parts of the input
 
 # Reading the input

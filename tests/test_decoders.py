@@ -110,6 +110,19 @@ def test_every_tensor_is_made_on_the_arena_s_device(strategy, decoder):
     assert (found == parser.decode(words, end=True).logp).all()
 
 
+def test_a_large_beam_job_takes_spare_memory_only_without_a_budget(monkeypatch):
+    monkeypatch.setattr(Parser, "_default_gib", lambda _: 1e-4)
+    monkeypatch.setattr(Parser, "_spare_bytes", lambda _: 2**20)
+
+    def capacity(n_sentences, **options):
+        parser = Parser(tiny("top_down"), Beam(1), **options)
+        parser.decode([["x"]] * n_sentences)
+        return parser.arena.capacity
+
+    assert capacity(1) == capacity(20, memory_gib=1e-4) < 20 * 60 <= capacity(20) < capacity(1000)
+    assert capacity(1000) == capacity(2000)
+
+
 def errors_of_prefix_probability(model, sentence, decoder, exact, runs=20_000, **options):
     """How many standard errors the mean product of word probabilities is from the truth."""
     per_run = bits(model, sentence, decoder, runs=runs, per_run=True, **options).reshape(-1, runs)

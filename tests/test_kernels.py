@@ -66,8 +66,10 @@ def test_triton_matches_pytorch(kernels, case, bf16):
 
 
 def test_launches_recorded_on_one_batch_serve_others(kernels, monkeypatch):
-    recorded, record = [], buffers._record
-    monkeypatch.setattr(buffers, "_record", lambda *call: recorded.append(call) or record(*call))
+    recorded, record = [], buffers.Workspace._record
+    monkeypatch.setattr(
+        buffers.Workspace, "_record", lambda *call: recorded.append(call) or record(*call)
+    )
     model = reference.tiny("top_down", 20, 20, 2, 0.3)
     loss, counts = new_loss(model), []
     other = "(B (X y) (A (X x)))\n"
@@ -79,6 +81,15 @@ def test_launches_recorded_on_one_batch_serve_others(kernels, monkeypatch):
             parameter.data *= 1.1
     # Nothing was recorded anew until a batch outgrew the buffers.
     assert 0 < counts[0] == counts[2] < counts[3]
+
+
+def test_no_recording_outlives_a_buffer():
+    space = buffers.Workspace(torch.device("cpu"))
+    space.replay(torch.Tensor.zero_, space.take("rows", 8, dtype=torch.long))
+    space.take("rows", 9, dtype=torch.long)
+    assert space._replays
+    space.take("rows", 80, dtype=torch.long)
+    assert not space._replays
 
 
 def test_a_training_step_never_waits_for_its_device(kernels, monkeypatch):

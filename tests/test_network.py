@@ -13,6 +13,7 @@ import rnng
 from decoding.protocol import SHIFT, pad
 from rnng.models.loss import TreeLoss
 from rnng.models.primitives import dropout_mask
+from rnng.models.softmax import PieceSoftmax
 from rnng.text.trees import Leaf, Tree
 
 
@@ -139,12 +140,26 @@ def test_arena_matches_stepping(strategy, device, tree):
                 stack.shift(action),
             )
             assert arena.token_logp(state, token).item() == pytest.approx(word_logp.item())
-            assert arena.token_bound(state, token) >= word_logp.item()
+            slack = arena.token_bound(state, token) - word_logp.item()
+            assert slack >= 0
+            assert arena.token_logp(state, token, slack).item() == pytest.approx(word_logp.item())
             state = arena.keep(arena.shift(state, token))
         elif stack.ends(action):
             assert arena.actions(state, yes)[0, SHIFT].item() == pytest.approx(logp[action])
         else:
             state, stack = arena.push(state, state.new_tensor([action])), stack.push(action)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("offset", [0, -160, 160])
+def test_bounds_hold_under_rounding(dtype, offset):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(600, 32), torch.randn(600) + offset
+    weight[512:] = 0  # so the common pieces hold nearly all the mass, and the bound is tight
+    softmax = PieceSoftmax(weight.to(dtype), bias.to(dtype))
+    contexts, pieces = torch.randn(5000, 32).to(dtype), torch.randint(600, (5000,))
+    exact = softmax.logit(contexts, pieces) - softmax.normaliser(contexts)
+    assert (softmax.bound(-torch.arange(600))(contexts, pieces) >= exact).all()
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES[:2])

@@ -1,8 +1,10 @@
 """Large buffers, and work on them that is recorded once and replayed."""
 
+import gc
 import math
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -64,20 +66,35 @@ class Workspace:
             self._replays[key]()
         else:
             launch(*arguments)  # compiling cannot happen during a capture
-            self._replays[key] = _record(launch, arguments, self.device)
+            self._replays[key] = self._record(partial(launch, *arguments))
+
+    def _record(self, work: Callable[[], None]) -> Callable[[], None]:
+        if self.device.type != "cuda":  # Triton's interpreter
+            return work
+        graph = torch.cuda.CUDAGraph()
+        # Freeing an old graph would spoil the capture. Other threads may go on using CUDA.
+        with (
+            no_garbage_collection(),
+            torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
+        ):
+            work()
+        return graph.replay
+
+    @cached_property
+    def _stream(self) -> torch.cuda.Stream:
+        return torch.cuda.Stream(self.device)
 
 
 def _identity(argument: Hashable) -> Hashable:
     return (argument.data_ptr(), argument.dtype) if isinstance(argument, Tensor) else argument
 
 
-def _record(
-    launch: Callable[..., None], arguments: Sequence[Hashable], device: torch.device
-) -> Callable[[], None]:
-    if device.type != "cuda":  # Triton's interpreter
-        return lambda: launch(*arguments)
-    graph = torch.cuda.CUDAGraph()
-    # The loader's and DDP's threads go on using CUDA meanwhile.
-    with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
-        launch(*arguments)
-    return graph.replay
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -37,7 +37,7 @@ class TreeLoss(torch.nn.Module):
         legal = network.per_action(torch.from_numpy(network.strategy.legal_table)).flatten(0, 1)
         self.illegal: Tensor
         self.register_buffer("illegal", ~legal, persistent=False)
-        self._spaces: dict[torch.device, Workspace] = {}
+        self.space: Workspace | None = None
 
     def forward(self, schedule: Schedule, backend: Backend | None = None) -> Nats:
         network, indices = self.network, schedule.unpack()
@@ -45,14 +45,17 @@ class TreeLoss(torch.nn.Module):
         exact = torch.promote_types(dtype, torch.float32)
         if torch.is_autocast_enabled(device.type):
             dtype = torch.get_autocast_dtype(device.type)
+        if not self.space or self.space.device != device:
+            self.space = Workspace(device)
         rate = network.architecture.dropout if self.training else 0.0
         cells = network.operations
         parameters = [p for cell in cells for p in (cell.weight, cell.bias)]
         inputs = _dropout(functional.embedding(indices.inputs, network.embeddings), rate).to(dtype)
         with torch.autocast(device.type, enabled=False):
             backend = backend or default_backend(device, dtype)
-            space = self._spaces.setdefault(device, Workspace(device))
-            tops = Waves.apply(backend, space, schedule, indices, cells, rate, inputs, *parameters)
+            tops = Waves.apply(
+                backend, self.space, schedule, indices, cells, rate, inputs, *parameters
+            )
         contexts = network.context(_dropout(tops, rate)).relu()
         logits = network.action(contexts).to(exact)
         logits = logits.masked_fill(self.illegal[indices.situations], -torch.inf)

@@ -33,7 +33,7 @@ class PieceSoftmax:
         return self._all(contexts).to(self._exact)
 
     def normaliser(self, contexts: Tensor) -> Tensor:
-        return _log_total(self.logits(contexts))
+        return _log_total_(self.logits(contexts))
 
     def logit(self, contexts: Tensor, pieces: Tensor) -> Tensor:
         rows = self._weight.index_select(0, pieces).to(self._exact)
@@ -47,17 +47,19 @@ class PieceSoftmax:
         common = frequencies.topk(min(_N_COMMON, len(frequencies))).indices.to(self._bias.device)
         project = Linear(self._weight[common], self._bias[common])
         is_common = torch.zeros_like(self._bias, dtype=torch.bool).index_fill_(0, common, True)
-        margin = 1e-4 + 16 * torch.finfo(self._weight.dtype).eps  # for rounding
+        eps = torch.finfo(self._weight.dtype).eps
 
         def bound(contexts: Tensor, pieces: Tensor) -> Tensor:
             logit = self.logit(contexts, pieces)
-            total = _log_total(project(contexts).to(self._exact))
-            return (logit - total.where(is_common[pieces], total.logaddexp(logit))).add_(margin)
+            total = _log_total_(project(contexts).to(self._exact))
+            total = total.where(is_common[pieces], total.logaddexp(logit))
+            # The margins keep it a bound under rounding.
+            return logit.sub_(total).add_(total.abs(), alpha=2 * eps).add_(1e-4 + 4 * eps)
 
         return bound
 
 
-def _log_total(logits: Tensor) -> Tensor:
-    """logsumexp over each row, through the fused softmax kernel, which is faster. In place."""
+def _log_total_(logits: Tensor) -> Tensor:
+    """Overwrite the logits to get their logsumexp from the softmax kernel, which is faster."""
     first = logits[:, 0].clone()
     return first.sub_(torch.log_softmax(logits, 1, out=logits)[:, 0])

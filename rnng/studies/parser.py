@@ -73,10 +73,20 @@ class Parser:
     def _default_gib(self) -> float:
         if self._device.type != "cuda":
             return 2.0
-        total = torch.cuda.get_device_properties(self._device).total_memory / 2**30
-        modest = min(6, 0.6 * total)
-        # A beam's round costs the host the same at any size, so few large chunks are fastest.
-        return max(modest, 0.3 * total) if isinstance(self.decoder, Beam) else modest
+        return min(6, 0.6 * torch.cuda.get_device_properties(self._device).total_memory / 2**30)
+
+    def _spare_bytes(self) -> float:
+        """What a large job may take where the user has set no budget."""
+        on_gpu = self._device.type == "cuda"
+        return 0.3 * torch.cuda.mem_get_info(self._device)[0] if on_gpu else 0
+
+    def _make_room(self, beam: Beam, n_sentences: int) -> None:
+        """A round costs the host the same at any size, so a GPU should get few, large chunks."""
+        chunks = n_sentences * beam.demand(1, self.arena.n_actions)[0] / self.arena.capacity
+        wanted = int(min(self._bytes * chunks * 1.01, self._spare_bytes()))
+        if wanted > self._bytes:
+            self._bytes = wanted
+            del self.arena
 
     @cached_property
     def arena(self) -> Arena:
@@ -121,6 +131,8 @@ class Parser:
                 raise InputError("decoder=exact keeps no analyses to report: use a wide beam.")
             return self._exact(encoded)
         decoder = self.decoder
+        if isinstance(decoder, Beam) and self.memory_gib is None:
+            self._make_room(decoder, len(encoded))
         if self.noise and isinstance(decoder, ParticleFilter):
             decoder = replace(decoder, channel=self.noise.channel(self.lexicon()))
         # A CPU is fastest while the working arrays stay in its caches.

@@ -47,6 +47,9 @@ class Learner(LightningModule):
             self.parameters(), options.lr, weight_decay=options.weight_decay, fused=fused
         )
 
+    def teardown(self, stage: str) -> None:
+        self.loss.space = None  # Lightning's cycles would keep it into a sweep's next run
+
     def on_train_start(self) -> None:
         # Asked any earlier, Lightning would start the workers before it has restored the epoch.
         total = self.trainer.estimated_stepping_batches

@@ -1,6 +1,5 @@
 """One training run, from settings shaped like `configs/train.yaml` to a model folder."""
 
-import gc
 import inspect
 import logging
 import os
@@ -8,8 +7,6 @@ import sys
 import time
 import uuid
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +20,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from rnng.errors import InputError, require_choice, require_whole
 from rnng.files import DATA, find_files, write_bytes
 from rnng.models import storage
+from rnng.models.buffers import no_garbage_collection
 from rnng.models.model import RNNG
 from rnng.models.network import Architecture, Network
 from rnng.text.transitions import STRATEGIES
@@ -71,7 +69,7 @@ def train(settings: dict[str, Any]) -> Path:
         log.info("The run in %s has already stopped early.", folder)
         return folder
 
-    with _no_garbage_collection():
+    with no_garbage_collection():  # reading makes many small objects and no cycles
         prepared = preparation.cached() if data["cache"] else preparation.run()
         torch.manual_seed(seed)
         network = Network(architecture, len(prepared.vocabulary.entries), len(prepared.labels))
@@ -122,18 +120,6 @@ def _require_same_symbols(saved: RNNG, model: RNNG) -> None:
             "Cannot resume: these trees now give another vocabulary than the checkpoint's. "
             "Use the versions that began the run, or give another output."
         )
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Reading makes many small objects and no cycles, so collecting would only cost time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _preparation(settings: dict[str, Any]) -> Preparation:
