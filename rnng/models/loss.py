@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from rnng.models.buffers import Workspace
 from rnng.models.network import Network
-from rnng.models.primitives import Linear, dropout_mask, outer_sum, uses_triton
+from rnng.models.primitives import Linear, dropout_mask, outer_sum, padded, uses_triton
 from rnng.models.schedule import Schedule
 from rnng.models.torch_cells import TorchCells
 from rnng.models.waves import Backend, Waves
@@ -56,8 +56,8 @@ class TreeLoss(torch.nn.Module):
             tops = Waves.apply(
                 backend, self.space, schedule, indices, cells, rate, inputs, *parameters
             )
-        contexts = network.context(_dropout(tops, rate)).relu()
-        logits = network.action(contexts).to(exact)
+        contexts = network.context(padded(_dropout(tops, rate))).relu()
+        logits = network.action(contexts)[: len(tops)].to(exact)
         logits = logits.masked_fill(self.illegal[indices.situations], -torch.inf)
         structure = functional.cross_entropy(logits, indices.actions, reduction="none")
         with torch.autocast(device.type, enabled=False):

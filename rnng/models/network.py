@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from decoding.protocol import OPEN
 from rnng.errors import require_choice, require_rate, require_whole
-from rnng.models.primitives import doubled
+from rnng.models.lstm import doubled
 from rnng.text.transitions import STRATEGIES
 
 # The operations of a wave schedule. Stack layer i is STACK + i.

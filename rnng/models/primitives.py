@@ -68,17 +68,19 @@ def _lengthened(x: Tensor, rows: int) -> Tensor:
 def outer_sum(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`: a weight's gradient."""
     if not (left.dtype == torch.float32 and _use_onednn(left) and _use_onednn(right)):
-        return left.T @ right
+        return padded(left).T @ padded(right)
     products = (
-        _onednn_product(_padded(a).T, _padded(b).T)
+        _onednn_product(padded(a).T, padded(b).T)
         for a, b in zip(right.split(_OUTER_ROWS), left.split(_OUTER_ROWS), strict=True)
     )
     return reduce(Tensor.add_, products).T
 
 
-def _padded(x: Tensor) -> Tensor:
-    """Few shapes need few kernels. Gaps between rows would get the slow reference kernel."""
-    return torch.cat([x, x.new_zeros(-len(x) % 64, x.shape[1])]) if len(x) % 64 else x.contiguous()
+def padded(x: Tensor) -> Tensor:
+    """On a CPU, `x` with rows of zeros added: oneDNN keeps a large kernel for every shape."""
+    if x.is_cpu and len(x) % 64:
+        return torch.cat([x, x.new_zeros(-len(x) % 64, x.shape[1])])
+    return x.contiguous()  # gaps between rows would get its slow reference kernel
 
 
 def dropout_mask(like: Tensor, rate: float) -> Tensor:
@@ -88,44 +90,3 @@ def dropout_mask(like: Tensor, rate: float) -> Tensor:
     n_dropped = min(round(rate * 2**16), 2**16 - 1)
     kept = draws.view(torch.int16)[: like.numel()].ge_(n_dropped - 2**15)
     return kept.to(like.dtype).mul_(2**16 / (2**16 - n_dropped)).view(like.shape)
-
-
-# An LSTM here has no tanh, which is ten times slower than a sigmoid on a CPU. As tanh x is
-# 2 sigmoid 2x - 1, the weights of its g gate are doubled, and so is the cell state it keeps.
-
-
-def doubled(weight: Tensor) -> Tensor:
-    """An LSTM's weight or bias as `lstm_update` expects it."""
-    weight = weight.detach().clone()
-    weight.chunk(4)[2].mul_(2)
-    return weight
-
-
-def lstm_update(gates: Tensor, previous: Tensor, hidden: Tensor, cell: Tensor) -> None:
-    """Write the new state into `hidden` and `cell`, and leave sigmoids in `gates` [n, 4 w]."""
-    i, f, g, o = gates.to(cell.dtype).sigmoid_().chunk(4, 1)
-    torch.mul(f, previous, out=cell).addcmul_(i, g, value=4).sub_(i, alpha=2)
-    torch.mul(cell.sigmoid().sub_(0.5).mul_(2), o, out=hidden)
-
-
-def lstm_gradients(
-    gates: Tensor, previous: Tensor, cell: Tensor, d_hidden: Tensor, d_cell: Tensor
-) -> Tensor:
-    """Turn the sigmoids in `gates` into the gradients of the gates before doubling.
-
-    Returns the gradient of the previous cell state, and spoils `d_cell`.
-    """
-    through_sigmoid = torch.ops.aten.sigmoid_backward
-    sigmoids = gates.to(cell.dtype)
-    i, f, g, o = sigmoids.chunk(4, 1)
-    squashed = cell.sigmoid()
-    d_cell.addcmul_(through_sigmoid(d_hidden, squashed), o, value=2)
-    d_previous = d_cell * f
-    d_sigmoids, zero = torch.empty_like(sigmoids), cell.new_zeros(())
-    d_i, d_f, d_g, d_o = d_sigmoids.chunk(4, 1)
-    torch.addcmul(zero, d_cell, g - 0.5, value=4, out=d_i)
-    torch.mul(d_cell, previous, out=d_f)
-    torch.addcmul(zero, d_cell, i, value=8, out=d_g)
-    torch.addcmul(zero, d_hidden, squashed.sub_(0.5), value=2, out=d_o)
-    gates.copy_(through_sigmoid.grad_input(d_sigmoids, sigmoids, grad_input=sigmoids))
-    return d_previous

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rnng.models.lstm import lstm_update
 from rnng.models.network import BACKWARD, COMPOSE, FORWARD, STACK, Cell, Network
-from rnng.models.primitives import Linear, lstm_update, uses_triton
+from rnng.models.primitives import Linear, uses_triton
 
 State = tuple[Tensor, Tensor]  # hidden and cell
 

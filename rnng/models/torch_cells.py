@@ -11,8 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rnng.models.lstm import lstm_gradients, lstm_update
 from rnng.models.network import COMPOSE
-from rnng.models.primitives import Linear, lstm_gradients, lstm_update
+from rnng.models.primitives import Linear
 from rnng.models.tape import Tape
 
 
