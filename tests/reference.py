@@ -79,6 +79,11 @@ def schedule(model, forest):
     return Scheduler.of(model.network)(*derive(model, forest))
 
 
+def assert_match(found, wanted, tolerance=1e-4):
+    for got, right in zip(found, wanted, strict=True):
+        torch.testing.assert_close(got, right, atol=tolerance * right.abs().max().item(), rtol=0)
+
+
 def oracle(tree, strategy):
     """Actions, with each word standing for its own SHIFT."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import reference
 import torch
+from reference import assert_match
 
 import rnng
 from rnng.models import buffers, steps
@@ -42,11 +43,6 @@ def run(loss, model, trees, backend, bf16=False):
 
 def new_loss(model):
     return TreeLoss(model.network).to(DEVICE, torch.float32)
-
-
-def assert_match(found, wanted, tolerance=1e-4):
-    for got, right in zip(found, wanted, strict=True):
-        torch.testing.assert_close(got, right, atol=tolerance * right.abs().max().item(), rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import reference
 import torch
 from hypothesis import given
-from reference import STRATEGIES, forests, schedule, tiny, trees
+from reference import STRATEGIES, assert_match, forests, schedule, tiny, trees
 
 import rnng
 from decoding.protocol import SHIFT, pad
@@ -40,8 +40,7 @@ def test_full_width_float32_matches_stepping():
     wanted = gradients(slow, model.network)
     fast = TreeLoss(model.network.float())(schedule(model, forest)).total
     assert fast.item() == pytest.approx(slow.item(), rel=1e-5)
-    for got, right in zip(gradients(fast, model.network), wanted, strict=True):
-        torch.testing.assert_close(got.double(), right, atol=1e-4 * right.abs().max(), rtol=0)
+    assert_match([got.double() for got in gradients(fast, model.network)], wanted, 1e-4)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -76,9 +75,7 @@ def test_low_precision_keeps_the_loss_of_a_very_unlikely_piece(dtype):
     with torch.autocast("cpu", dtype):
         found = TreeLoss(model.network)(batch).total
     assert found.item() == pytest.approx(wanted.item(), rel=0.01)
-    pairs = zip(gradients(found, model.network), gradients(wanted, model.network), strict=True)
-    for got, right in pairs:
-        torch.testing.assert_close(got, right, atol=0.1 * right.abs().max(), rtol=0)
+    assert_match(gradients(found, model.network), gradients(wanted, model.network), 0.1)
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.3, 0.5, 0.9])

@@ -9,8 +9,8 @@ from torch import Tensor
 from decoding.protocol import LOG_ZERO, NO_PIECE, OPEN, REDUCE, SHIFT
 from decoding.randomness import categorical
 from rnng.models.network import Network
-from rnng.models.primitives import Linear
-from rnng.models.softmax import Bound, PieceSoftmax, blocks, in_blocks
+from rnng.models.primitives import Linear, blocks, in_blocks
+from rnng.models.softmax import Bound, PieceSoftmax
 from rnng.models.steps import Composer, Rows, StackLSTM, runs
 from rnng.models.store import BELOW, Store
 from rnng.text.transitions import EMPTY, LABEL, MANY_OPEN, PHRASE, PIECE, WORD
@@ -69,7 +69,8 @@ class NetworkArena:
         for hidden, cell in self._layers:
             hidden[0] = cell[0] = 0
         bottom = torch.zeros(1, dtype=torch.long, device=self.device)
-        self._links[self._add(bottom, Rows(self._stack.input_gates(self._start)))] = 0
+        self._add(bottom, Rows(self._stack.input_gates(self._start)))
+        self._links[0] = 0
         self._links[0, TOP] = EMPTY
         return bottom
 
@@ -115,7 +116,7 @@ class NetworkArena:
         # Every row is made an OPEN first. The few that reduce are then written over.
         size, n_labels = self._store.size, len(self._label_gates)
         pushed = torch.arange(size, size + len(states), device=self.device)
-        links, inputs = self._above(states), Rows(self._label_gates, symbols := actions - OPEN)
+        links, symbols, gates = self._above(states), actions - OPEN, self._label_gates
         if not self._strategy.adopts:
             links[:, FLOOR] = states
             links[:, STREAK].add_(1)
@@ -128,9 +129,9 @@ class NetworkArena:
             reducing = reducing.index_select(0, order)
             links.index_copy_(0, reducing, reduced)
             phrases = torch.arange(n_labels, n_labels + len(reducing), device=self.device)
-            gates = torch.cat([self._label_gates, self._stack.input_gates(vectors)])
-            inputs = Rows(gates, symbols.index_copy_(0, reducing, phrases))
-        new = self._add(links[:, BELOW].contiguous(), inputs)
+            symbols.index_copy_(0, reducing, phrases)
+            gates = torch.cat([gates, self._stack.input_gates(vectors)])
+        new = self._add(links[:, BELOW].contiguous(), Rows(gates, symbols))
         self._links[new] = links
         if len(reducing):
             self._vectors[new].index_copy_(0, reducing, vectors)

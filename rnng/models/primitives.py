@@ -1,6 +1,7 @@
 """The few dense operations in which training and decoding spend their time."""
 
 import importlib.util
+from collections.abc import Callable, Iterator
 from functools import cache, reduce
 
 import torch
@@ -62,7 +63,11 @@ def _lengthened(x: Tensor, rows: int) -> Tensor:
     needed = (x.storage_offset() + rows * width) * x.itemsize
     if x.is_contiguous() and needed <= x.untyped_storage().nbytes():
         return x.as_strided((rows, width), (width, 1))
-    return torch.cat([x, x.new_zeros(rows - n, width)])
+    return _with_zero_rows(x, rows - n)
+
+
+def _with_zero_rows(x: Tensor, n: int) -> Tensor:
+    return torch.cat([x, x.new_zeros(n, x.shape[1])])
 
 
 def outer_sum(left: Tensor, right: Tensor) -> Tensor:
@@ -79,8 +84,18 @@ def outer_sum(left: Tensor, right: Tensor) -> Tensor:
 def padded(x: Tensor) -> Tensor:
     """On a CPU, `x` with rows of zeros added: oneDNN keeps a large kernel for every shape."""
     if x.is_cpu and len(x) % 64:
-        return torch.cat([x, x.new_zeros(-len(x) % 64, x.shape[1])])
+        return _with_zero_rows(x, -len(x) % 64)
     return x.contiguous()  # gaps between rows would get its slow reference kernel
+
+
+def blocks(n: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
+
+
+def in_blocks(f: Callable[..., Tensor], size: int, *rows: Tensor) -> Tensor:
+    if len(rows[0]) <= size:
+        return f(*rows)
+    return torch.cat([f(*(x[block] for x in rows)) for block in blocks(len(rows[0]), size)])
 
 
 def dropout_mask(like: Tensor, rate: float) -> Tensor:

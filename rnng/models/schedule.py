@@ -57,15 +57,13 @@ class Schedule:
 class Scheduler:
     """Holds only sizes, so that data-loading workers need no copy of the network."""
 
-    strategy: str
     layers: int
     n_pieces: int
     n_labels: int
 
     @classmethod
     def of(cls, network: Network) -> "Scheduler":
-        shape = network.architecture
-        return cls(shape.strategy, shape.layers, network.n_pieces, network.n_labels)
+        return cls(network.architecture.layers, network.n_pieces, network.n_labels)
 
     def __call__(self, derivation: Derivation, n_words: int) -> Schedule:
         # Element t is the top of the stack before action t, so action t pushes element t + 1.

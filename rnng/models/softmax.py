@@ -1,6 +1,6 @@
 """Scores of vocabulary pieces in decoding: exact ones, and cheap upper bounds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -10,16 +10,6 @@ from rnng.models.primitives import Linear
 _N_COMMON = 512  # pieces in a softmax that gives a bound
 
 Bound = Callable[[Tensor, Tensor], Tensor]
-
-
-def blocks(n: int, size: int) -> Iterator[slice]:
-    return (slice(start, min(start + size, n)) for start in range(0, max(n, 1), size))
-
-
-def in_blocks(f: Callable[..., Tensor], size: int, *rows: Tensor) -> Tensor:
-    if len(rows[0]) <= size:
-        return f(*rows)
-    return torch.cat([f(*(x[block] for x in rows)) for block in blocks(len(rows[0]), size)])
 
 
 class PieceSoftmax:

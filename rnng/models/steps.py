@@ -19,7 +19,7 @@ State = tuple[Tensor, Tensor]  # hidden and cell
 
 
 class Rows(NamedTuple):
-    """`table[index]`, not yet gathered. Without an index, the table itself."""
+    """`table[places]`, not yet gathered. Without places, the table itself."""
 
     table: Tensor
     places: Tensor | None = None

@@ -16,8 +16,8 @@ class Tape:
 
     space: Workspace  # holds every tensor here
     cells: list[Cell]  # one for each operation
-    sources: Tensor  # as in `Schedule`, and so is the next
-    groups: np.ndarray
+    sources: Tensor  # as in `Indices`
+    groups: np.ndarray  # as in `Schedule`
     first_cell: int  # its row in `values`
     width: int
     values: Tensor  # [rows, width]

@@ -102,13 +102,11 @@ class Tokenizer:
         quote = ""  # the double quote that is open
         for i, word in enumerate(words):
             following = words[i + 1] if i + 1 < len(words) else ""
-            if word.lower() in _BEFORE_NUMBER and following[:1].isdigit() and self.spelling.english:
+            before_number = word.lower() in _BEFORE_NUMBER and following[:1].isdigit()
+            if word in self._whole or (before_number and self.spelling.english):
                 tokens.append(Token(word, i))
                 continue
             parts = self._split(word)
-            if word in self._whole:
-                tokens.append(Token(word, i))
-                continue
             last = not following or following in _OPENERS
             for place, part in enumerate(parts):
                 if part == '"':

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from rnng.models.corpus import Corpus
 from rnng.models.network import Network
 from rnng.models.schedule import Schedule, Scheduler
-from rnng.text.transitions import STRATEGIES
+from rnng.text.transitions import Strategy
 from rnng.training.prepare import Prepared
 
 
@@ -24,10 +24,10 @@ class Batch:
     counts: bool  # false for the stand-in on a device that the batch did not reach
 
     def to(self, device: torch.device, non_blocking: bool = True) -> "Batch":
-        return Batch(self.schedule.to(device), self.n_sentences, self.counts)
+        return replace(self, schedule=self.schedule.to(device))
 
     def pin_memory(self) -> "Batch":
-        return Batch(self.schedule.pin_memory(), self.n_sentences, self.counts)
+        return replace(self, schedule=self.schedule.pin_memory())
 
 
 @dataclass
@@ -35,15 +35,15 @@ class _Shares(Dataset[Batch]):
     """Turns the trees of a whole batch into this device's share of it."""
 
     corpus: Corpus
+    strategy: Strategy
     scheduler: Scheduler
     rank: int
     world_size: int
 
     def __getitem__(self, trees: np.ndarray) -> Batch:
         mine = trees[self.rank :: self.world_size]
-        strategy = STRATEGIES[self.scheduler.strategy]
-        schedule = self.scheduler(*self.corpus.derive(mine if len(mine) else trees[:1], strategy))
-        return Batch(schedule, len(trees), bool(len(mine)))
+        derivation, n_words = self.corpus.derive(mine if len(mine) else trees[:1], self.strategy)
+        return Batch(self.scheduler(derivation, n_words), len(trees), bool(len(mine)))
 
 
 @dataclass
@@ -70,7 +70,8 @@ class Treebanks(LightningDataModule):
         self, prepared: Prepared, network: Network, batch_size: int, workers: int | None, seed: int
     ) -> None:
         super().__init__()
-        self.train, self.dev, self.scheduler = prepared.train, prepared.dev, Scheduler.of(network)
+        self.train, self.dev = prepared.train, prepared.dev
+        self.strategy, self.scheduler = network.strategy, Scheduler.of(network)
         self.batch_size, self.workers, self.seed = batch_size, workers, seed
 
     def train_dataloader(self) -> DataLoader[Batch]:
@@ -86,7 +87,7 @@ class Treebanks(LightningDataModule):
         if workers is None:
             workers = min(4, (os.cpu_count() or 1) - 1) if on_gpu else 0
         return DataLoader(
-            _Shares(corpus, self.scheduler, trainer.global_rank, trainer.world_size),
+            _Shares(corpus, self.strategy, self.scheduler, trainer.global_rank, trainer.world_size),
             batch_size=None,
             sampler=_Order(corpus.usable, size, trainer, seed),
             collate_fn=_unchanged,
