@@ -12,12 +12,12 @@ import pandas as pd
 
 import rnng
 from benchmarks.harness import ROOT, Bench, say
-from rnng.models.corpus import Corpus
-from rnng.models.loss import TreeLoss
 from rnng.models.model import RNNG
-from rnng.models.schedule import Scheduler
+from rnng.models.network.waves.corpus import Corpus
+from rnng.models.network.waves.loss import TreeLoss
+from rnng.models.network.waves.schedule import Scheduler
 from rnng.studies.syntaxgym import NOT_IN_HU_2020
-from rnng.text.treebank import read_treebank
+from rnng.treebanks.treebank import read_treebank
 
 
 def decoding(bench: Bench) -> None:

@@ -15,10 +15,11 @@ from rnng.errors import InputError
 from rnng.files import PathLike
 from rnng.models.loading import load
 from rnng.models.model import Model
+from rnng.stimuli import sentences as stimuli
+from rnng.stimuli.sentences import Layout, Source, Stimuli
 from rnng.studies import effects as _effects
-from rnng.studies import parsing, stimuli
+from rnng.studies import parsing
 from rnng.studies.parser import Exact, Parser
-from rnng.studies.stimuli import Layout, Source, Stimuli
 from rnng.studies.surprisal import read
 from rnng.studies.syntaxgym import accuracy
 

@@ -12,14 +12,14 @@ import torch
 from hypothesis import strategies as st
 
 from decoding.protocol import FINISH, OPEN, REDUCE, SHIFT
-from rnng.models.corpus import Corpus
 from rnng.models.model import RNNG
-from rnng.models.network import Architecture, Network
-from rnng.models.schedule import Scheduler
+from rnng.models.network.parameters import Architecture, Network
+from rnng.models.network.waves.corpus import Corpus
+from rnng.models.network.waves.schedule import Scheduler
 from rnng.text.spelling import Spelling
-from rnng.text.treebank import Reading, read_treebank
-from rnng.text.trees import Leaf, Tree
 from rnng.text.vocabulary import Vocabulary
+from rnng.treebanks.treebank import Reading, read_treebank
+from rnng.treebanks.trees import Leaf, Tree
 
 STRATEGIES = ["top_down", "left_corner", "flat"]
 LABELS = ["A", "B"]

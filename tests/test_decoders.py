@@ -14,9 +14,9 @@ from decoding import particles
 from decoding.protocol import OPEN
 from decoding.resampling import SCHEMES
 from rnng import Beam, Exact, ParticleFilter
-from rnng.models import softmax
-from rnng.models.arena import NetworkArena
-from rnng.models.pcfg import PCFG
+from rnng.models.network.arena import softmax
+from rnng.models.network.arena.stacks import NetworkArena
+from rnng.models.pcfg.grammar import PCFG
 from rnng.studies.parser import Parser
 
 NPZ = "When the dog {} the vet and his new assistant removed the muzzle"

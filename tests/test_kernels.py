@@ -12,9 +12,10 @@ import torch
 from reference import assert_match
 
 import rnng
-from rnng.models import buffers, steps
-from rnng.models.loss import TreeLoss
-from rnng.models.torch_cells import TorchCells
+from rnng.backend import buffers
+from rnng.models.network.arena import steps
+from rnng.models.network.waves.loss import TreeLoss
+from rnng.models.network.waves.torch_cells import TorchCells
 
 pytest.importorskip("triton")
 
@@ -26,7 +27,7 @@ TREES = TREE + "(B (X y))\n" * 70
 
 @pytest.fixture
 def kernels(monkeypatch):
-    from rnng.models import kernels
+    from rnng.models.network.waves import triton_cells as kernels
 
     monkeypatch.setattr(kernels, "TILES", 3)
     monkeypatch.setattr(TorchCells, "alignment", kernels.DEPTH)  # for the same dropout masks
@@ -138,7 +139,8 @@ def compile_kernel(kernel, floats, constants, **options):
 
 
 def compile_for_h100():
-    from rnng.models import kernels, step_kernel
+    from rnng.models.network.arena import step_kernel
+    from rnng.models.network.waves import triton_cells as kernels
 
     sizes = {"WIDTH": 256, "ROWS": kernels.ROWS, "COLUMNS": kernels.COLUMNS, "DEPTH": kernels.DEPTH}
     sizes["BLOCK"] = step_kernel.BLOCK

@@ -11,10 +11,10 @@ from reference import STRATEGIES, assert_match, forests, schedule, tiny, trees
 
 import rnng
 from decoding.protocol import SHIFT, pad
-from rnng.models.loss import TreeLoss
-from rnng.models.primitives import dropout_mask
-from rnng.models.softmax import PieceSoftmax
-from rnng.text.trees import Leaf, Tree
+from rnng.backend.products import dropout_mask
+from rnng.models.network.arena.softmax import PieceSoftmax
+from rnng.models.network.waves.loss import TreeLoss
+from rnng.treebanks.trees import Leaf, Tree
 
 
 def gradients(loss, network):

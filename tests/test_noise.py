@@ -14,7 +14,7 @@ from decoding.protocol import END
 from decoding.randomness import uniform
 from decoding.search import read
 from rnng import DeletionNoise, EditNoise, ParticleFilter
-from rnng.models.pcfg import PCFG
+from rnng.models.pcfg.grammar import PCFG
 
 
 @pytest.mark.parametrize(

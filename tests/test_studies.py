@@ -11,7 +11,8 @@ from reference import treebank
 
 import rnng
 from rnng import InputError
-from rnng.studies import formulas, parsing
+from rnng.stimuli import formulas
+from rnng.studies import parsing
 
 VALUES = {"(1;%a%)": 1.0, "(2;%a-b%)": 2.0, "(*;%a%)": 3.0}
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from reference import phrases, treebank
 
 from rnng import InputError
-from rnng.text import brackets
-from rnng.text.treebank import Reading, read_treebank
-from rnng.text.trees import Leaf
+from rnng.treebanks import brackets
+from rnng.treebanks.treebank import Reading, read_treebank
+from rnng.treebanks.trees import Leaf
 
 WE = "(S (NP (PRP we)) (VP (VBD left)))"
 IT = "(S (NP (PRP it)) (VP (VBD rained)) (. .))"
@@ -98,7 +98,7 @@ def test_names_that_differ_in_any_byte_stay_apart(names, in_slices):
     with pytest.MonkeyPatch.context() as patch:
         if in_slices:
             patch.setattr(brackets, "_SLICE", 50)
-            patch.setattr("rnng.text.treebank._GROUP", 2)
+            patch.setattr("rnng.treebanks.treebank._GROUP", 2)
         bank = treebank("\n".join(trees))
     assert list(map(str, bank)) == trees
     # Ties in a vocabulary fall in this order.

@@ -17,7 +17,7 @@ import rnng
 from rnng.cli.settings import Settings
 from rnng.errors import InputError, require_choice
 from rnng.files import hash_files, replacing, suffix, write_bytes
-from rnng.studies.tables import SETTINGS_ENDING, TABLE_ENDINGS, write_table
+from rnng.stimuli.tables import SETTINGS_ENDING, TABLE_ENDINGS, write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

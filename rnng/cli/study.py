@@ -8,9 +8,10 @@ from rnng.cli.settings import Settings, resolve
 from rnng.cli.sweep import Overrides, Sweep, split_launcher, stacked
 from rnng.cli.tasks import Job
 from rnng.errors import InputError, require_choice
-from rnng.studies import memory, plots, report, surprisal
-from rnng.studies.stimuli import Stimuli
-from rnng.studies.tables import write_table
+from rnng.figures import report
+from rnng.stimuli.sentences import Stimuli
+from rnng.stimuli.tables import write_table
+from rnng.studies import memory, plots, surprisal
 
 log = logging.getLogger(__name__)
 

@@ -19,9 +19,8 @@ from rnng.errors import InputError, require_choice
 from rnng.files import read_text, replacing, suffix
 from rnng.models import storage
 from rnng.models.loading import load, locate
-from rnng.studies import effects, memory, parsing, ready, surprisal, syntaxgym
-from rnng.studies.parser import Exact, Parser
-from rnng.studies.stimuli import (
+from rnng.stimuli import ready
+from rnng.stimuli.sentences import (
     TREE_START,
     Layout,
     Stimuli,
@@ -29,8 +28,10 @@ from rnng.studies.stimuli import (
     listed,
     read_stimuli,
 )
-from rnng.studies.tables import TABLE_ENDINGS
-from rnng.text.treebank import Reading, read_treebank
+from rnng.stimuli.tables import TABLE_ENDINGS
+from rnng.studies import effects, memory, parsing, surprisal, syntaxgym
+from rnng.studies.parser import Exact, Parser
+from rnng.treebanks.treebank import Reading, read_treebank
 
 log = logging.getLogger(__name__)
 

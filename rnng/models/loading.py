@@ -5,8 +5,9 @@ from pathlib import Path
 
 from rnng.errors import InputError
 from rnng.files import DATA, PathLike, suffix
-from rnng.models import importer, storage
+from rnng.models import storage
 from rnng.models.model import Model
+from rnng.models.network import importer
 
 
 def bundled() -> dict[str, Path]:
@@ -44,7 +45,7 @@ def load(name: PathLike = "english") -> Model:
     if path.is_dir():
         return storage.load(path)
     if suffix(path) in (".pcfg", ".cfg", ".txt"):
-        from rnng.models import pcfg  # NLTK is slow to import
+        from rnng.models.pcfg import grammar as pcfg  # NLTK is slow to import
 
         return pcfg.load(path)
     return importer.load(path)

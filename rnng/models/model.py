@@ -10,13 +10,13 @@ import torch
 
 from decoding.protocol import SHIFT, Arena
 from decoding.recording import Analysis
-from rnng.models.arena import NetworkArena
-from rnng.models.network import Network
+from rnng.models.network.arena.stacks import NetworkArena
+from rnng.models.network.parameters import Network
 from rnng.text.spelling import Spelling
 from rnng.text.tokenizer import Tokenizer
-from rnng.text.transitions import Strategy
-from rnng.text.trees import Leaf, Tree
 from rnng.text.vocabulary import Vocabulary
+from rnng.treebanks.transitions import Strategy
+from rnng.treebanks.trees import Leaf, Tree
 
 LEXICON_SIZE = 20_000
 

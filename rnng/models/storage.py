@@ -16,7 +16,7 @@ import torch
 from rnng.errors import InputError
 from rnng.files import sha256, write_bytes
 from rnng.models.model import RNNG
-from rnng.models.network import Architecture, Network
+from rnng.models.network.parameters import Architecture, Network
 from rnng.text.spelling import Spelling
 from rnng.text.vocabulary import deserialize
 

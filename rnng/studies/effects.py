@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from rnng.errors import InputError, require_whole
-from rnng.studies import formulas
-from rnng.studies.stimuli import Names, Stimuli, listed, own_columns
-from rnng.studies.tables import column, has_column
+from rnng.stimuli import formulas
+from rnng.stimuli.sentences import Names, Stimuli, listed, own_columns
+from rnng.stimuli.tables import column, has_column
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rnng.studies.surprisal import Reading
-from rnng.text.trees import Leaf, Tree, escape
+from rnng.treebanks.trees import Leaf, Tree, escape
 
 
 def records(reading: Reading) -> Iterator[dict[str, Any]]:

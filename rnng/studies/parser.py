@@ -27,7 +27,7 @@ from rnng.models.model import Model
 from rnng.text import tokenizer
 
 if TYPE_CHECKING:
-    from rnng.models.pcfg import PCFG
+    from rnng.models.pcfg.grammar import PCFG
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class Parser:
 
     @property
     def grammar(self) -> "PCFG":
-        from rnng.models.pcfg import PCFG
+        from rnng.models.pcfg.grammar import PCFG
 
         assert isinstance(self.model, PCFG)
         return self.model
@@ -155,7 +155,7 @@ class Parser:
         return [Entry(word, self.encode(word), n) for word, n in self.model.lexicon.items()]
 
     def _exact(self, sentences: list[list[Token]]) -> Decoded:
-        from rnng.models.exact import Chart
+        from rnng.models.pcfg.chart import Chart
 
         chart = Chart(self.grammar)
         return Decoded(np.concatenate([chart.logp(sentence) for sentence in sentences])[:, None])

@@ -11,11 +11,11 @@ import pandas as pd
 from decoding.sampling import sample
 from decoding.search import Decoded
 from rnng.errors import MAX_SENTENCE_TOKENS, InputError, require_whole
+from rnng.stimuli.sentences import Stimuli, own_columns
 from rnng.studies.parser import Exact, Parser
-from rnng.studies.stimuli import Stimuli, own_columns
 from rnng.studies.surprisal import beside
-from rnng.text.treebank import ROOT, Treebank
-from rnng.text.trees import Leaf, Tree
+from rnng.treebanks.treebank import ROOT, Treebank
+from rnng.treebanks.trees import Leaf, Tree
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def best_trees(parser: Parser, sentences: list[list[str]]) -> tuple[list[Tree], 
         raise InputError("task=parse reads words as they are: for noise, use task=memory.")
     trees: list[Tree | None] = []
     if isinstance(parser.decoder, Exact):
-        from rnng.models.exact import best_tree
+        from rnng.models.pcfg.chart import best_tree
 
         decoded = parser.decode(sentences, end=True)
         trees += [best_tree(parser.grammar, words) for words in sentences]

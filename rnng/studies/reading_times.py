@@ -15,10 +15,11 @@ import statsmodels.api as sm
 from wordfreq import available_languages, zipf_frequency
 
 from rnng.errors import InputError, require_choice
-from rnng.studies import effects, ready, surprisal
+from rnng.stimuli import ready
+from rnng.stimuli.sentences import Layout, Stimuli, Stimulus
+from rnng.stimuli.tables import Table, column, read_table
+from rnng.studies import effects, surprisal
 from rnng.studies.parser import Parser
-from rnng.studies.stimuli import Layout, Stimuli, Stimulus
-from rnng.studies.tables import Table, column, read_table
 from rnng.text.tokenizer import words_of
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ import pandas as pd
 
 from decoding.search import Decoded, Record
 from rnng.errors import require_choice
+from rnng.stimuli.sentences import Stimuli, own_columns
 from rnng.studies.parser import Parser
-from rnng.studies.stimuli import Stimuli, own_columns
 from rnng.text.tokenizer import words_of
 
 log = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from rnng.errors import InputError
+from rnng.stimuli.formulas import region_and_condition
+from rnng.stimuli.sentences import Stimuli
+from rnng.stimuli.suites import Suite
 from rnng.studies import surprisal
-from rnng.studies.formulas import region_and_condition
 from rnng.studies.parser import Parser
-from rnng.studies.stimuli import Stimuli
-from rnng.studies.suites import Suite
 
 NOT_IN_HU_2020 = {"fgd-embed3", "fgd-embed4", "nn-nv-rpl"}
 

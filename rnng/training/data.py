@@ -10,11 +10,11 @@ import torch
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset
 
-from rnng.models.corpus import Corpus
-from rnng.models.network import Network
-from rnng.models.schedule import Schedule, Scheduler
-from rnng.text.transitions import Strategy
+from rnng.models.network.parameters import Network
+from rnng.models.network.waves.corpus import Corpus
+from rnng.models.network.waves.schedule import Schedule, Scheduler
 from rnng.training.prepare import Prepared
+from rnng.treebanks.transitions import Strategy
 
 
 @dataclass

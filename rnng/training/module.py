@@ -11,8 +11,8 @@ from torch import Tensor
 
 from decoding.randomness import digest
 from rnng.errors import InputError, require_positive, require_whole
-from rnng.models.loss import TreeLoss
-from rnng.models.network import Network
+from rnng.models.network.parameters import Network
+from rnng.models.network.waves.loss import TreeLoss
 from rnng.training.data import Batch
 
 

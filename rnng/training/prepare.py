@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from rnng import text
+from rnng import text, treebanks
 from rnng.errors import InputError, require_choice, require_whole
 from rnng.files import hash_files, replacing, sha256
-from rnng.models.corpus import Corpus
 from rnng.models.model import LEXICON_SIZE
+from rnng.models.network.waves.corpus import Corpus
 from rnng.text.spelling import Spelling
-from rnng.text.transitions import Strategy
-from rnng.text.treebank import Reading, Treebank, read_treebank
 from rnng.text.vocabulary import Subwords, Vocabulary, Words, deserialize
+from rnng.treebanks.transitions import Strategy
+from rnng.treebanks.treebank import Reading, Treebank, read_treebank
 
 _CACHED_RUNS = 8
 _STREAK_BLOCK = 2000  # trees
@@ -63,7 +63,7 @@ class Preparation:
 
     def cached(self) -> Prepared:
         # The reader's own source is part of the key, so an upgrade never meets a stale entry.
-        readers = sorted(Path(text.__file__).parent.glob("*.py"))
+        readers = sorted(f for p in (text, treebanks) for f in Path(p.__path__[0]).glob("*.py"))
         code = hash_files([Path(__file__), Path(inspect.getfile(Corpus)), *readers])
         names = [str(path) for path in self.train + self.dev]
         key = sha256(json.dumps([self.fingerprint, code, names]).encode())

@@ -17,18 +17,18 @@ from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
+from rnng.backend.buffers import no_garbage_collection
 from rnng.errors import InputError, require_choice, require_whole
 from rnng.files import DATA, find_files, write_bytes
 from rnng.models import storage
-from rnng.models.buffers import no_garbage_collection
 from rnng.models.model import RNNG
-from rnng.models.network import Architecture, Network
-from rnng.text.transitions import STRATEGIES
-from rnng.text.treebank import Reading
+from rnng.models.network.parameters import Architecture, Network
 from rnng.training.checkpoints import Keeper, SafeCheckpoints
 from rnng.training.data import Treebanks
 from rnng.training.module import Learner, Optimization
 from rnng.training.prepare import Preparation, Prepared, VocabularyOptions
+from rnng.treebanks.transitions import STRATEGIES
+from rnng.treebanks.treebank import Reading
 
 log = logging.getLogger(__name__)
 

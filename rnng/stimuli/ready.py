@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from rnng.errors import InputError, require_choice
-from rnng.studies.stimuli import Layout, critical_word, listed
+from rnng.stimuli.sentences import Layout, critical_word, listed
+from rnng.stimuli.tables import Table, column, has_column, read_table
 from rnng.studies.surprisal import END_WORD
-from rnng.studies.tables import Table, column, has_column, read_table
 from rnng.text.tokenizer import words_of
 
 _IN_BITS = {"bits": 1.0, "nats": 1 / math.log(2)}

@@ -13,8 +13,8 @@ import numpy as np
 
 from rnng.errors import MAX_SENTENCE_TOKENS, MAX_TOKEN_CHARACTERS, MAX_TREE_DEPTH, InputError
 from rnng.files import PathLike, find_files, read_text, suffix
-from rnng.text.brackets import Fault, Scan, scan
-from rnng.text.trees import CLOSE, DUMMY_TAG, FIRST_LABEL, Brackets, Leaf, Tree, ranges, spans
+from rnng.treebanks.brackets import Fault, Scan, scan
+from rnng.treebanks.trees import CLOSE, DUMMY_TAG, FIRST_LABEL, Brackets, Leaf, Tree, ranges, spans
 
 ROOT = "ROOT"  # given to a tree whose top is not a single phrase
 _WRAPPERS = {"", ROOT, "TOP", "S1", "VROOT"}

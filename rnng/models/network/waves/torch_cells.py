@@ -11,10 +11,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rnng.models.lstm import lstm_gradients, lstm_update
-from rnng.models.network import COMPOSE
-from rnng.models.primitives import Linear
-from rnng.models.tape import Tape
+from rnng.backend.products import Linear
+from rnng.models.network.lstm import lstm_gradients, lstm_update
+from rnng.models.network.parameters import COMPOSE
+from rnng.models.network.waves.tape import Tape
 
 
 class _Wave(NamedTuple):

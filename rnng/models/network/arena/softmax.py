@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rnng.models.primitives import Linear
+from rnng.backend.products import Linear
 
 _N_COMMON = 512  # pieces in a softmax that gives a bound
 

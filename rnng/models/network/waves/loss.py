@@ -6,17 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rnng.models.buffers import Workspace
-from rnng.models.network import Network
-from rnng.models.primitives import Linear, dropout_mask, outer_sum, padded, uses_triton
-from rnng.models.schedule import Schedule
-from rnng.models.torch_cells import TorchCells
-from rnng.models.waves import Backend, Waves
+from rnng.backend.buffers import Workspace
+from rnng.backend.products import Linear, dropout_mask, outer_sum, padded, uses_triton
+from rnng.models.network.parameters import Network
+from rnng.models.network.waves.passes import Backend, Waves
+from rnng.models.network.waves.schedule import Schedule
+from rnng.models.network.waves.torch_cells import TorchCells
 
 
 def default_backend(device: torch.device, dtype: torch.dtype) -> Backend:
     if uses_triton(device, dtype):
-        from rnng.models.kernels import TritonCells
+        from rnng.models.network.waves.triton_cells import TritonCells
 
         return TritonCells()
     return TorchCells()

@@ -13,9 +13,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from rnng.models.network import COMPOSE
-from rnng.models.tape import Tape
-from rnng.text.trees import ranges
+from rnng.models.network.parameters import COMPOSE
+from rnng.models.network.waves.tape import Tape
+from rnng.treebanks.trees import ranges
 
 ROWS, COLUMNS, DEPTH = 64, 32, 64
 TILES = 128  # in a launch; a longer wave takes several

@@ -10,8 +10,8 @@ import pandas as pd
 
 from rnng.errors import InputError
 from rnng.files import DATA, PathLike, find_files, read_text, suffix
-from rnng.studies.suites import Region, Suite, read_suite
-from rnng.studies.tables import (
+from rnng.stimuli.suites import Region, Suite, read_suite
+from rnng.stimuli.tables import (
     REFUSED_WORKBOOKS,
     SETTINGS_ENDING,
     TABLE_ENDINGS,

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from decoding.protocol import FINISH, OPEN, REDUCE, SHIFT
-from rnng.text.trees import CLOSE, FIRST_LABEL, Brackets, Leaf, Tree
+from rnng.treebanks.trees import CLOSE, FIRST_LABEL, Brackets, Leaf, Tree
 
 EMPTY, PIECE, WORD, LABEL, PHRASE = range(5)  # on top; PIECE is an unfinished token
 N_TOPS, MANY_OPEN = 5, 2  # no rule tells two open constituents from more

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from decoding.protocol import OPEN, REDUCE, SHIFT
-from rnng.models.network import BACKWARD, COMPOSE, FORWARD, STACK, Network
-from rnng.text.transitions import EMPTY, MANY_OPEN, Derivation
-from rnng.text.trees import stable_order
+from rnng.models.network.parameters import BACKWARD, COMPOSE, FORWARD, STACK, Network
+from rnng.treebanks.transitions import EMPTY, MANY_OPEN, Derivation
+from rnng.treebanks.trees import stable_order
 
 
 class Indices(NamedTuple):

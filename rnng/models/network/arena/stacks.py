@@ -8,12 +8,12 @@ from torch import Tensor
 
 from decoding.protocol import LOG_ZERO, NO_PIECE, OPEN, REDUCE, SHIFT
 from decoding.randomness import categorical
-from rnng.models.network import Network
-from rnng.models.primitives import Linear, blocks, in_blocks
-from rnng.models.softmax import Bound, PieceSoftmax
-from rnng.models.steps import Composer, Rows, StackLSTM, runs
-from rnng.models.store import BELOW, Store
-from rnng.text.transitions import EMPTY, LABEL, MANY_OPEN, PHRASE, PIECE, WORD
+from rnng.backend.products import Linear, blocks, in_blocks
+from rnng.models.elements import BELOW, Elements
+from rnng.models.network.arena.softmax import Bound, PieceSoftmax
+from rnng.models.network.arena.steps import Composer, Rows, StackLSTM, runs
+from rnng.models.network.parameters import Network
+from rnng.treebanks.transitions import EMPTY, LABEL, MANY_OPEN, PHRASE, PIECE, WORD
 
 # FLOOR is the element under the whole token, phrase or open constituent that ends here.
 # OPENER is the innermost open label, and SYMBOL is that label's index.
@@ -58,14 +58,14 @@ class NetworkArena:
         width, hidden_size = network.architecture.embedding, network.architecture.hidden
         states = [(hidden_size, dtype), (hidden_size, self._exact)] * network.architecture.layers
         columns = [(width, dtype), (width, dtype), (1, self._exact), *states]
-        self._store = Store(SYMBOL + 1, OPENER + 1, columns, n_bytes, device)
-        self.capacity, self._links = self._store.capacity, self._store.links
-        self._vectors, self._contexts, normalisers, *lstm = self._store.columns
+        self._elements = Elements(SYMBOL + 1, OPENER + 1, columns, n_bytes, device)
+        self.capacity, self._links = self._elements.capacity, self._elements.links
+        self._vectors, self._contexts, normalisers, *lstm = self._elements.columns
         self._normalisers = normalisers[:, 0]  # of the vocabulary softmax; NaN until needed
         self._layers = list(zip(lstm[0::2], lstm[1::2], strict=True))
 
     def start(self) -> Tensor:
-        self._store.size = 0
+        self._elements.size = 0
         for hidden, cell in self._layers:
             hidden[0] = cell[0] = 0
         bottom = torch.zeros(1, dtype=torch.long, device=self.device)
@@ -75,7 +75,7 @@ class NetworkArena:
         return bottom
 
     def keep(self, states: Tensor) -> Tensor:
-        return self._store.keep(states)
+        return self._elements.keep(states)
 
     def actions(self, states: Tensor, ending: Tensor) -> Tensor:
         links = self._links.index_select(0, states)
@@ -97,7 +97,7 @@ class NetworkArena:
 
     def _add(self, below: Tensor, inputs: Rows) -> slice:
         """Append elements, and run the stack LSTM one step up to each. Links are left unset."""
-        new = self._store.extend(len(below))
+        new = self._elements.extend(len(below))
         self._normalisers[new].fill_(torch.nan)
         states = [(hidden[new], cell[new]) for hidden, cell in self._layers]
         self._stack.step(inputs, below, self._layers, states, self._contexts[new])
@@ -114,7 +114,7 @@ class NetworkArena:
 
     def _push(self, states: Tensor, actions: Tensor) -> Tensor:
         # Every row is made an OPEN first. The few that reduce are then written over.
-        size, n_labels = self._store.size, len(self._label_gates)
+        size, n_labels = self._elements.size, len(self._label_gates)
         pushed = torch.arange(size, size + len(states), device=self.device)
         links, symbols, gates = self._above(states), actions - OPEN, self._label_gates
         if not self._strategy.adopts:
@@ -160,12 +160,12 @@ class NetworkArena:
 
     def _add_pieces(self, states: Tensor, pieces: Tensor) -> Tensor:
         """Elements that can predict a piece but, having no links, nothing else."""
-        first = self._store.size
+        first = self._elements.size
         for rows in blocks(len(states), self._block):
             distinct, places = runs(pieces[rows])
             gates = self._stack.input_gates(self._pieces.index_select(0, distinct))
             self._add(states[rows], Rows(gates, places))
-        return torch.arange(first, self._store.size, device=self.device)
+        return torch.arange(first, self._elements.size, device=self.device)
 
     def shift(self, states: Tensor, tokens: Tensor) -> Tensor:
         states = states.clone()
@@ -173,13 +173,13 @@ class NetworkArena:
             (at,) = (column != NO_PIECE).nonzero(as_tuple=True)
             if not len(at):
                 break
-            below, pieces, first = states[at], column[at], self._store.size
+            below, pieces, first = states[at], column[at], self._elements.size
             links = self._above(below)
             links[:, FLOOR] = links[:, FLOOR].where(links[:, TOP] == PIECE, below)
             links[:, TOP] = torch.where(self._ends_token[pieces], WORD, PIECE)
             links[:, STREAK].zero_()
             states[at] = self._add_pieces(below, pieces)
-            new = slice(first, self._store.size)
+            new = slice(first, self._elements.size)
             self._links[new] = links
             torch.index_select(self._pieces, 0, pieces, out=self._vectors[new])
         return states
@@ -202,7 +202,7 @@ class NetworkArena:
 
     def token_logp(self, states: Tensor, tokens: Tensor, slack: Tensor | None = None) -> Tensor:
         logp = torch.zeros_like(tokens, dtype=self._exact, memory_format=torch.contiguous_format)
-        size, readers = self._store.size, torch.empty_like(tokens)
+        size, readers = self._elements.size, torch.empty_like(tokens)
         readers[:, 0] = states
         wanted = tokens != NO_PIECE
         slack = None if slack is None else slack.clone()
@@ -223,7 +223,7 @@ class NetworkArena:
             logp[:, 0].masked_fill_(hopeless, LOG_ZERO)
         (at,) = wanted.T.flatten().nonzero(as_tuple=True)  # first pieces first, as neighbours
         logp.T.put_(at, self._piece_logp(readers.T.take(at), tokens.T.take(at)))
-        self._store.size = size  # the unfinished tokens were only needed for their scores
+        self._elements.size = size  # the unfinished tokens were only needed for their scores
         return logp.sum(1)
 
     def _piece_logp(self, states: Tensor, pieces: Tensor) -> Tensor:
@@ -236,7 +236,7 @@ class NetworkArena:
         return logits.sub_(normalisers.index_select(0, states)).clamp_(max=0)
 
     def sample(self, states: Tensor, keys: Tensor) -> Tensor:
-        size, n_pieces = self._store.size, len(self._pieces)
+        size, n_pieces = self._elements.size, len(self._pieces)
         tokens = states.new_full((len(states), _LONGEST_SAMPLE), NO_PIECE)
         at = torch.arange(len(states), device=self.device)
         for place in range(_LONGEST_SAMPLE):
@@ -260,5 +260,5 @@ class NetworkArena:
                 return_inverse=True
             )
             states = self._add_pieces(pairs // n_pieces, pairs % n_pieces)[inverse]
-        self._store.size = size
+        self._elements.size = size
         return tokens[:, : place + 1]

@@ -9,8 +9,8 @@ import nltk
 import numpy as np
 
 from decoding.protocol import END, Token
-from rnng.models.pcfg import PCFG
-from rnng.text.trees import Leaf, Tree
+from rnng.models.pcfg.grammar import PCFG
+from rnng.treebanks.trees import Leaf, Tree
 
 
 class Chart:

@@ -12,11 +12,11 @@ from torch import Tensor
 from rnng.errors import InputError
 from rnng.files import hash_files
 from rnng.models.model import LEXICON_SIZE, RNNG
-from rnng.models.network import Architecture
+from rnng.models.network.parameters import Architecture
 from rnng.models.storage import restore
 from rnng.text.spelling import Spelling
-from rnng.text.transitions import STRATEGIES
 from rnng.text.vocabulary import UNKNOWN, WORD_END, Subwords, Vocabulary, Words
+from rnng.treebanks.transitions import STRATEGIES
 
 _CLASSES = (
     "data.Vocabulary",

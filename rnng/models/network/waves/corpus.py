@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnng.text.transitions import Derivation, Strategy
-from rnng.text.treebank import Treebank
-from rnng.text.trees import CLOSE, FIRST_LABEL, ranges, spans
 from rnng.text.vocabulary import Vocabulary
+from rnng.treebanks.transitions import Derivation, Strategy
+from rnng.treebanks.treebank import Treebank
+from rnng.treebanks.trees import CLOSE, FIRST_LABEL, ranges, spans
 
 
 class Corpus(NamedTuple):

@@ -10,11 +10,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from rnng.models.buffers import Workspace
-from rnng.models.network import COMPOSE, Cell
-from rnng.models.primitives import dropout_mask, outer_sum
-from rnng.models.schedule import Indices, Schedule
-from rnng.models.tape import Tape, has_dropout
+from rnng.backend.buffers import Workspace
+from rnng.backend.products import dropout_mask, outer_sum
+from rnng.models.network.parameters import COMPOSE, Cell
+from rnng.models.network.waves.schedule import Indices, Schedule
+from rnng.models.network.waves.tape import Tape, has_dropout
 
 _N_MASKS = 512
 _CPU_BLOCK = 2048  # cells whose share of a weight's gradient is taken at once

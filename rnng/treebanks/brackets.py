@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnng.text.trees import CLOSE, FIRST_LABEL, ranges
+from rnng.treebanks.trees import CLOSE, FIRST_LABEL, ranges
 
 _COMMENT = re.compile(r"^(?:\*x\*|#|%|;;|//).*|^/~?\*(?s:.*?)\*~?/", re.MULTILINE)
 _COMMENT_START = re.compile(r"\n(?:\*x\*|#|%|;;|/)")

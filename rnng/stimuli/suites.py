@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rnng.errors import InputError, require_choice
 from rnng.files import read_text
-from rnng.studies import formulas
+from rnng.stimuli import formulas
 
 METRICS = ("sum", "mean", "median", "range", "max", "min")
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rnng.models.buffers import Workspace
-from rnng.models.network import COMPOSE, STACK, Cell
+from rnng.backend.buffers import Workspace
+from rnng.models.network.parameters import COMPOSE, STACK, Cell
 
 
 @dataclass

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from decoding.protocol import ArenaFullError
-from rnng.models.buffers import reserve
+from rnng.backend.buffers import reserve
 
 BELOW = 0
 _MOST_ELEMENTS = 2**24
 
 
-class Store:
+class Elements:
     """Elements are appended and never changed. Element 0 is the bottom, and lies on itself.
 
     `links` holds integer fields. The first `n_pointers` name elements further down the

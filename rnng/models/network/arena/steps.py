@@ -11,9 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rnng.models.lstm import lstm_update
-from rnng.models.network import BACKWARD, COMPOSE, FORWARD, STACK, Cell, Network
-from rnng.models.primitives import Linear, uses_triton
+from rnng.backend.products import Linear, uses_triton
+from rnng.models.network.lstm import lstm_update
+from rnng.models.network.parameters import BACKWARD, COMPOSE, FORWARD, STACK, Cell, Network
 
 State = tuple[Tensor, Tensor]  # hidden and cell
 
@@ -31,7 +31,7 @@ class Rows(NamedTuple):
 def lstm_step(inputs: Rows, recurrent: Rows, previous: Rows, hidden: Tensor, cell: Tensor) -> None:
     """Write the state that follows `previous` under the sum of two terms. May spoil `inputs`."""
     if uses_triton(hidden.device, hidden.dtype):
-        from rnng.models.step_kernel import fused_step
+        from rnng.models.network.arena.step_kernel import fused_step
 
         fused_step(*inputs, *recurrent, *previous, hidden, cell)
     else:

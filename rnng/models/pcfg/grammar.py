@@ -17,12 +17,12 @@ from decoding.randomness import uniform
 from decoding.recording import Analysis
 from rnng.errors import InputError
 from rnng.files import hash_files, read_text
+from rnng.models.elements import BELOW, Elements
 from rnng.models.model import Model
-from rnng.models.store import BELOW, Store
 from rnng.text.spelling import Spelling
-from rnng.text.transitions import STRATEGIES
-from rnng.text.trees import Leaf, Tree
 from rnng.text.vocabulary import UNKNOWN, Words
+from rnng.treebanks.transitions import STRATEGIES
+from rnng.treebanks.trees import Leaf, Tree
 
 _NEGLIGIBLE, _MOST_OPENS = 1e-13, 5000
 _NODE, _LABEL, _STREAK = range(1, 4)
@@ -144,15 +144,15 @@ class GrammarArena:
         self._logp, self._after_phrase = tensor(shares).log(), tensor(after_phrase)
         self._edges, self._after_word = tensor(node * self._n_words + word), tensor(target)
         self._word_p = tensor(share / shares[node, SHIFT])
-        self._store = Store(_STREAK + 1, 1, [], n_bytes, device)
-        self.capacity, self._links = self._store.capacity, self._store.links
+        self._elements = Elements(_STREAK + 1, 1, [], n_bytes, device)
+        self.capacity, self._links = self._elements.capacity, self._elements.links
 
     def start(self) -> Tensor:
-        self._store.size = 0
-        return self._store.append(self._links.new_tensor([[0, self._grammar.start, 0, 0]]))
+        self._elements.size = 0
+        return self._elements.append(self._links.new_tensor([[0, self._grammar.start, 0, 0]]))
 
     def keep(self, states: Tensor) -> Tensor:
-        return self._store.keep(states)
+        return self._elements.keep(states)
 
     def actions(self, states: Tensor, ending: Tensor) -> Tensor:
         links = self._links[states]
@@ -169,7 +169,7 @@ class GrammarArena:
         reduced = self._links[tops[:, BELOW]]
         reduced[:, _NODE] = self._after_phrase[reduced[:, _NODE], tops[:, _LABEL]]
         reduced[:, _STREAK] = 0
-        return self._store.append(reduced.where(actions[:, None] == REDUCE, opened))
+        return self._elements.append(reduced.where(actions[:, None] == REDUCE, opened))
 
     def _find(self, states: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
         wanted = self._links[states, _NODE] * self._n_words + words
@@ -189,7 +189,7 @@ class GrammarArena:
             self._after_word[edge].where(found, self._grammar.sink),
             0,
         )
-        return states.where(tokens[:, 0] == NO_PIECE, self._store.append(links))
+        return states.where(tokens[:, 0] == NO_PIECE, self._elements.append(links))
 
     def sample(self, states: Tensor, keys: Tensor) -> Tensor:
         # Each node's words sum to 1, so they fill one unit of the running total.

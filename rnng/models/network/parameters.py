@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from decoding.protocol import OPEN
 from rnng.errors import require_choice, require_rate, require_whole
-from rnng.models.lstm import doubled
-from rnng.text.transitions import STRATEGIES
+from rnng.models.network.lstm import doubled
+from rnng.treebanks.transitions import STRATEGIES
 
 # The operations of a wave schedule. Stack layer i is STACK + i.
 FORWARD, BACKWARD, COMPOSE, STACK = range(4)

@@ -1,0 +1,1 @@
+"""The RNNG's stacks for decoding. docs/development.md traces a tree through them."""

@@ -1,0 +1,1 @@
+"""Training's forward and backward pass. docs/development.md traces a tree through it."""

@@ -1,0 +1,1 @@
+"""Probabilistic context-free grammars: searched like any model, or parsed exactly."""

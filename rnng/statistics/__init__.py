@@ -1,0 +1,1 @@
+"""Contrasts, intervals and regressions on tables of words."""

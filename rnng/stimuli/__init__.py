@@ -1,0 +1,1 @@
+"""The user's sentences and tables, from files or DataFrames."""

@@ -1,0 +1,1 @@
+"""A module for each task, with one public function. These are the Python API."""

@@ -1,0 +1,1 @@
+"""Trees: reading and cleaning treebanks, and the transition systems that build them."""
