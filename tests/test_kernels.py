@@ -12,8 +12,7 @@ import torch
 from reference import assert_match
 
 import rnng
-from rnng.backend import buffers
-from rnng.models.network.arena import steps
+from rnng.backend import buffers, choice
 from rnng.models.network.waves.loss import TreeLoss
 from rnng.models.network.waves.torch_cells import TorchCells
 
@@ -30,7 +29,6 @@ def kernels(monkeypatch):
     from rnng.models.network.waves import triton_cells as kernels
 
     monkeypatch.setattr(kernels, "TILES", 3)
-    monkeypatch.setattr(TorchCells, "alignment", kernels.DEPTH)  # for the same dropout masks
     return kernels
 
 
@@ -57,7 +55,7 @@ def test_triton_matches_pytorch(kernels, case, bf16):
     model = reference.tiny(*case)
     found, wanted = (
         run(new_loss(model), model, TREES, backend, bf16)
-        for backend in (kernels.TritonCells(), TorchCells())
+        for backend in (kernels.TritonCells(), TorchCells(kernels.DEPTH))  # the same dropout masks
     )
     assert_match(found, wanted, 5e-2 if bf16 else 1e-4)
 
@@ -72,7 +70,7 @@ def test_launches_recorded_on_one_batch_serve_others(kernels, monkeypatch):
     other = "(B (X y) (A (X x)))\n"
     for trees in (other + TREE, TREE, "(A (X ax))", 2 * (other + TREE), other):
         found = run(loss, model, trees, kernels.TritonCells())
-        assert_match(found, run(new_loss(model), model, trees, TorchCells()))
+        assert_match(found, run(new_loss(model), model, trees, TorchCells(kernels.DEPTH)))
         counts.append(len(recorded))
         for parameter in loss.parameters():
             parameter.data *= 1.1
@@ -109,7 +107,7 @@ def test_decoding_in_triton_matches_pytorch(case, precision, monkeypatch):
         pytest.skip("the interpreter computes in float32 only")
     model, found = reference.tiny(*case), {}
     for fused in (True, False):
-        monkeypatch.setattr(steps, "uses_triton", lambda *_, answer=fused: answer)
+        monkeypatch.setattr(choice, "suits_triton", lambda *_, answer=fused: answer)
         table = rnng.surprisal(model, "x aby y", rnng.Beam(2, 6), end=True, precision=precision)
         found[fused] = list(table["surprisal_bits"])
     assert found[True] == pytest.approx(found[False], abs=0.2 if precision == "bf16" else 1e-4)

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rnng.backend import choice
+
 _HEADROOM = 1.125  # so that a slightly larger batch still fits
 
 
@@ -66,7 +68,8 @@ class Workspace:
             self._replays[key]()
         else:
             launch(*arguments)  # compiling cannot happen during a capture
-            self._replays[key] = self._record(partial(launch, *arguments))
+            with choice.falling_back(choice.GRAPHS):
+                self._replays[key] = self._record(partial(launch, *arguments))
 
     def _record(self, work: Callable[[], None]) -> Callable[[], None]:
         if self.device.type != "cuda":  # Triton's interpreter
@@ -75,6 +78,7 @@ class Workspace:
         # Freeing an old graph would spoil the capture. Other threads may go on using CUDA.
         with (
             no_garbage_collection(),
+            torch.cuda.stream(torch.cuda.current_stream()),  # a failed capture does not restore it
             torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
         ):
             work()

@@ -1,32 +1,33 @@
 """The few dense operations in which training and decoding spend their time."""
 
-import importlib.util
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import partial, reduce
 
 import torch
 from torch import Tensor
 
-# On x86, oneDNN multiplies about twice as fast as the BLAS behind `torch.mm` on AMD chips.
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in (
-    "AVX2",
-    "AVX512",
-)
+from rnng.backend import choice
+
 _OUTER_ROWS = 512
 
 
-@cache
-def uses_triton(device: torch.device, dtype: torch.dtype) -> bool:
-    usable = device.type == "cuda" and dtype != torch.float64
-    return usable and importlib.util.find_spec("triton") is not None
-
-
 def _use_onednn(weight: Tensor) -> bool:
-    if not (_ONEDNN and weight.is_cpu and weight.numel() >= 2**15):
-        return False
-    if weight.dtype == torch.bfloat16:
-        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    return weight.dtype == torch.float32
+    return choice.suits_onednn(weight) and choice.proven(
+        choice.ONEDNN, weight.dtype, partial(_try_onednn, weight.detach())
+    )
+
+
+def _try_onednn(weight: Tensor) -> None:
+    """Its operators are private, so a new torch may drop them or change their meaning."""
+    weight = weight[:128].contiguous()
+    x, bias = weight[:8], weight[:, 0].contiguous()
+    wanted = torch.nn.functional.linear(x.float(), weight.float(), bias.float())
+    for form in (weight, _packed(weight)):
+        choice.require_close(_onednn_product(x, form, bias), wanted)
+
+
+def _packed(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 128)
 
 
 def _rounded(rows: int) -> int:
@@ -42,7 +43,7 @@ class Linear:
         self.onednn = _use_onednn(weight)
         self.weight, self.bias = weight.detach(), None if bias is None else bias.detach()
         if self.onednn:
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight.contiguous(), 128)
+            self.weight = _packed(self.weight)
 
     def __call__(self, x: Tensor) -> Tensor:
         if not self.onednn:

@@ -5,13 +5,15 @@ a step gathers its rows from those products.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rnng.backend.products import Linear, uses_triton
+from rnng.backend import choice
+from rnng.backend.products import Linear
 from rnng.models.network.lstm import lstm_update
 from rnng.models.network.parameters import BACKWARD, COMPOSE, FORWARD, STACK, Cell, Network
 
@@ -30,12 +32,32 @@ class Rows(NamedTuple):
 
 def lstm_step(inputs: Rows, recurrent: Rows, previous: Rows, hidden: Tensor, cell: Tensor) -> None:
     """Write the state that follows `previous` under the sum of two terms. May spoil `inputs`."""
-    if uses_triton(hidden.device, hidden.dtype):
-        from rnng.models.network.arena.step_kernel import fused_step
+    terms = (inputs, recurrent, previous)
+    if len(hidden) and choice.suits_triton(hidden.device, hidden.dtype):
+        # Triton compiles a kernel for each width and each set of terms that need gathering.
+        variant = (hidden.device, hidden.dtype, hidden.shape[1], *(t.places is None for t in terms))
+        if choice.proven(choice.TRITON_STEP, variant, partial(_try_fused, *terms, hidden, cell)):
+            _fused_step(*terms, hidden, cell)
+            return
+    _plain_step(*terms, hidden, cell)
 
-        fused_step(*inputs, *recurrent, *previous, hidden, cell)
-    else:
-        lstm_update(inputs.gathered().add_(recurrent.gathered()), previous.gathered(), hidden, cell)
+
+def _plain_step(inputs: Rows, recurrent: Rows, previous: Rows, *state: Tensor) -> None:
+    lstm_update(inputs.gathered().add_(recurrent.gathered()), previous.gathered(), *state)
+
+
+def _fused_step(inputs: Rows, recurrent: Rows, previous: Rows, *state: Tensor) -> None:
+    from rnng.models.network.arena.step_kernel import fused_step
+
+    fused_step(*inputs, *recurrent, *previous, *state)
+
+
+def _try_fused(inputs: Rows, recurrent: Rows, previous: Rows, hidden: Tensor, cell: Tensor) -> None:
+    found, wanted = ([torch.zeros_like(hidden), torch.zeros_like(cell)] for _ in range(2))
+    _fused_step(inputs, recurrent, previous, *found)
+    _plain_step(Rows(inputs.gathered().clone()), recurrent, previous, *wanted)
+    for fused, plain in zip(found, wanted, strict=True):
+        choice.require_close(fused.to(hidden.dtype), plain)
 
 
 def runs(index: Tensor) -> tuple[Tensor, Tensor | None]:

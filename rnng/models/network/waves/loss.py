@@ -7,19 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from rnng.backend.buffers import Workspace
-from rnng.backend.products import Linear, dropout_mask, outer_sum, padded, uses_triton
+from rnng.backend.products import Linear, dropout_mask, outer_sum, padded
 from rnng.models.network.parameters import Network
-from rnng.models.network.waves.passes import Backend, Waves
+from rnng.models.network.waves.passes import Backend, Pass, Waves
 from rnng.models.network.waves.schedule import Schedule
 from rnng.models.network.waves.torch_cells import TorchCells
-
-
-def default_backend(device: torch.device, dtype: torch.dtype) -> Backend:
-    if uses_triton(device, dtype):
-        from rnng.models.network.waves.triton_cells import TritonCells
-
-        return TritonCells()
-    return TorchCells()
+from rnng.models.network.waves.trial import fastest_backend
 
 
 class Nats(NamedTuple):
@@ -52,14 +45,14 @@ class TreeLoss(torch.nn.Module):
         parameters = [p for cell in cells for p in (cell.weight, cell.bias)]
         inputs = _dropout(functional.embedding(indices.inputs, network.embeddings), rate).to(dtype)
         with torch.autocast(device.type, enabled=False):
-            backend = backend or default_backend(device, dtype)
-            tops = Waves.apply(
-                backend, self.space, schedule, indices, cells, rate, inputs, *parameters
-            )
+            one_pass = Pass(TorchCells(), self.space, schedule, indices, cells, rate)
+            one_pass.backend = backend or fastest_backend(one_pass, inputs)
+            tops = Waves.apply(one_pass, inputs, *parameters)
         contexts = network.context(padded(_dropout(tops, rate))).relu()
         logits = network.action(contexts)[: len(tops)].to(exact)
         logits = logits.masked_fill(self.illegal[indices.situations], -torch.inf)
-        structure = functional.cross_entropy(logits, indices.actions, reduction="none")
+        # PyTorch lists its own cross-entropy among what cannot be deterministic on CUDA.
+        structure = -logits.log_softmax(1).gather(1, indices.actions[:, None])[:, 0]
         with torch.autocast(device.type, enabled=False):
             total, pieces = _PieceLoss.apply(
                 contexts.index_select(0, indices.shifts),

@@ -5,6 +5,7 @@ would copy it at every wave. Only the cell has two back ends.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from rnng.backend.buffers import Workspace
 from rnng.backend.products import dropout_mask, outer_sum
-from rnng.models.network.parameters import COMPOSE, Cell
+from rnng.models.network.parameters import COMPOSE, STACK, Cell
 from rnng.models.network.waves.schedule import Indices, Schedule
 from rnng.models.network.waves.tape import Tape, has_dropout
 
@@ -33,60 +34,75 @@ class Waves(torch.autograd.Function):
     """From embedded inputs to the top of the stack LSTM before each action."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        backend: Backend,
-        space: Workspace,
-        schedule: Schedule,
-        indices: Indices,
-        cells: list[Cell],
-        dropout: float,
-        inputs: Tensor,
-        *parameters: Tensor,
-    ) -> Tensor:
-        dtype = inputs.dtype
-        width = -(-max(cell.second for cell in cells) // backend.alignment) * backend.alignment
-        members = indices.cells_by_op.split(schedule.op_sizes)
-        n_cells, first_cell = len(indices.sources), 1 + len(inputs)
+    def forward(ctx: Any, one_pass: "Pass", inputs: Tensor, *parameters: Tensor) -> Tensor:
+        tops = one_pass.forward(inputs)
+        # So that autograd refuses to go back once another batch has used the buffers.
+        ctx.save_for_backward(one_pass.tape.values)
+        ctx.one_pass = one_pass
+        return tops
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        _, one_pass = ctx.saved_tensors, ctx.one_pass
+        del ctx.one_pass
+        return None, *one_pass.backward(*d_outputs)
+
+
+@dataclass
+class Pass:
+    """One batch's way through the waves and back."""
+
+    backend: Backend
+    space: Workspace
+    schedule: Schedule
+    indices: Indices
+    cells: list[Cell]
+    dropout: float
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """From [input rows, embedding] to [actions, hidden]."""
+        self._members = self.indices.cells_by_op.split(self.schedule.op_sizes)
+        self.tape = self._blank_tape(inputs)
+        self.backend.forward(self.tape)
+        return self.tape.values[:, : self.cells[-1].second].index_select(0, self.indices.contexts)
+
+    def _blank_tape(self, inputs: Tensor) -> Tape:
+        space, dtype, alignment = self.space, inputs.dtype, self.backend.alignment
+        width = -(-max(cell.second for cell in self.cells) // alignment) * alignment
+        n_cells, first_cell = len(self.indices.sources), 1 + len(inputs)
         values = space.take("values", first_cell + n_cells, width, dtype=dtype)
         values[:first_cell] = 0
         values[1:first_cell, : inputs.shape[1]] = inputs
         exact = torch.promote_types(dtype, torch.float32)
         memory = space.take("memory", first_cell + n_cells, width, dtype=exact)
         memory[0] = 0
-        tape = Tape(
+        return Tape(
             space,
-            cells,
-            space.hold("sources", indices.sources),
-            schedule.groups,
+            self.cells,
+            space.hold("sources", self.indices.sources),
+            self.schedule.groups,
             first_cell,
             width,
             values,
             memory,
             space.take("gates", n_cells, 4, width, dtype=dtype),
-            *_dropout_masks(space, dropout, members, values),
+            *_dropout_masks(space, self.dropout, self._members, values),
         )
-        backend.forward(tape)
-        # So that autograd refuses to go back once another batch has used the buffers.
-        ctx.save_for_backward(values)
-        ctx.state = backend, tape, members, indices.contexts, inputs.shape[1]
-        return values[:, : cells[-1].second].index_select(0, indices.contexts)
 
-    @staticmethod
-    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        (values,), (d_tops,) = ctx.saved_tensors, d_outputs
-        backend, tape, members, contexts, input_width = ctx.state
-        del ctx.state
+    def backward(self, d_tops: Tensor) -> list[Tensor]:
+        """The gradients of the inputs, and then of each operation's weight and bias."""
+        tape = self.tape
         d_values, d_memory = (
-            tape.space.take(name, *values.shape, dtype=tape.memory.dtype).zero_()
+            tape.space.take(name, *tape.values.shape, dtype=tape.memory.dtype).zero_()
             for name in ("d_values", "d_memory")
         )
-        d_values[:, : d_tops.shape[1]].index_copy_(0, contexts, d_tops.to(d_values.dtype))
-        backend.backward(tape, d_values, d_memory)
-        gradients = [d_values[1 : tape.first_cell, :input_width]]
-        for op, some in enumerate(members):
-            gradients += _parameter_gradients(tape, op, some)
-        return *[None] * 6, *gradients
+        d_tops = d_tops.to(d_values.dtype)
+        d_values[:, : d_tops.shape[1]].index_copy_(0, self.indices.contexts, d_tops)
+        self.backend.backward(tape, d_values, d_memory)
+        gradients = [d_values[1 : tape.first_cell, : self.cells[STACK].first]]
+        for op, members in enumerate(self._members):
+            gradients += _parameter_gradients(tape, op, members)
+        return gradients
 
 
 def _parameter_gradients(tape: Tape, op: int, members: Tensor) -> tuple[Tensor, Tensor]:

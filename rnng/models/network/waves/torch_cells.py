@@ -4,6 +4,7 @@ Only the matrix products are done operation by operation; the rest takes a whole
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -23,8 +24,9 @@ class _Wave(NamedTuple):
     groups: list[tuple[int, slice, slice]]  # operation, its cells, and their place in the wave
 
 
+@dataclass
 class TorchCells:
-    alignment = 1
+    alignment: int = 1
 
     def forward(self, tape: Tape) -> None:
         layers = [Linear(*cell.forward_parameters(tape.values.dtype)) for cell in tape.cells]

@@ -7,6 +7,8 @@ Every launch has the same grid and finds its tiles in a table on the device. So 
 of one batch, recorded as CUDA graphs, serve every other batch.
 """
 
+from collections.abc import Callable, Hashable
+
 import numpy as np
 import torch
 import triton
@@ -177,18 +179,27 @@ def backward_inputs(
 class TritonCells:
     alignment = DEPTH
 
+    def __init__(self, graphs: bool = True) -> None:
+        self.graphs = graphs
+
+    def _run(self, tape: Tape, launch: Callable[..., None], *arguments: Hashable) -> None:
+        if self.graphs:
+            tape.space.replay(launch, *arguments)
+        else:
+            launch(*arguments)
+
     def forward(self, tape: Tape) -> None:
         self._weights, biases = _padded(tape)
         self._graphs = tape.space.hold("tiles", _tiles(tape)).split(LAUNCHES)
         buffers = (tape.values, tape.memory, tape.gates, self._weights, biases, tape.sources)
         for tiles in self._graphs:
-            tape.space.replay(_forward, tiles, tape.width, tape.masks, tape.mask_of_cell, *buffers)
+            self._run(tape, _forward, tiles, tape.width, tape.masks, tape.mask_of_cell, *buffers)
 
     def backward(self, tape: Tape, d_values: Tensor, d_memory: Tensor) -> None:
         dropout = (tape.masks, tape.mask_of_cell)
         buffers = (tape.values, tape.memory, tape.gates, d_values, d_memory, tape.sources)
         for tiles in reversed(self._graphs):
-            tape.space.replay(_backward, tiles, tape.width, self._weights, *dropout, *buffers)
+            self._run(tape, _backward, tiles, tape.width, self._weights, *dropout, *buffers)
 
 
 def _forward(
