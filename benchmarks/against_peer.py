@@ -9,14 +9,14 @@ from statistics import median
 
 import numpy as np
 import pandas as pd
+from rnng.studies.syntaxgym import NOT_IN_HU_2020
 
 import rnng
 from benchmarks.harness import ROOT, Bench, say
-from rnng.models.model import RNNG
+from rnng.models.network.model import RNNG
 from rnng.models.network.waves.corpus import Corpus
 from rnng.models.network.waves.loss import TreeLoss
 from rnng.models.network.waves.schedule import Scheduler
-from rnng.studies.syntaxgym import NOT_IN_HU_2020
 from rnng.treebanks.treebank import read_treebank
 
 

@@ -19,6 +19,7 @@ Call = Callable[[list[str]], object]
 
 def _evaluate() -> Call:
     import rnng.cli.tasks  # noqa: F401 (imports count as start-up)
+
     from rnng.cli.main import run_evaluate
 
     return run_evaluate

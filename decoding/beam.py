@@ -6,24 +6,53 @@ whatever their rank. The best k finished analyses go on to the next token.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from decoding.errors import InputError, require_whole
-from decoding.protocol import LOG_ZERO, SHIFT, Arena, Kept, Step, Word
+from decoding.protocol import LOG_ZERO, SHIFT, Arena, Kept, Pool, Step, Word
+from decoding.search import Stepper
 from decoding.weights import normalise
 
 
+class _Live(NamedTuple):
+    """The analyses that have not yet shifted the token: [n], ordered by reader."""
+
+    reader: Tensor
+    states: Tensor
+    scores: Tensor  # log probabilities, out of the total that the reader kept
+
+
+class _Finished:
+    """Each reader's best analyses that are ready to shift the token: [readers, k], best first."""
+
+    def __init__(self, kept: Kept, k: int) -> None:
+        self.scores = kept.log_weights.new_full((len(kept.states), k), LOG_ZERO)
+        self.states = kept.states[:, :1].repeat(1, k)
+        self.n_shifts = torch.zeros_like(kept.states[:, 0])  # that have been in the action beam
+
+    def add(self, readers: Tensor, scores: Tensor, states: Tensor) -> Tensor:
+        """Merge in [readers, any] more, and return these readers' k-th best scores."""
+        k = self.scores.shape[1]
+        pooled, order = torch.cat([self.scores[readers], scores], 1).sort(
+            dim=1, descending=True, stable=True
+        )
+        self.scores[readers] = pooled[:, :k]
+        self.states[readers] = torch.cat([self.states[readers], states], 1).gather(1, order[:, :k])
+        return pooled[:, k - 1]
+
+
 @dataclass(frozen=True)
-class Beam:
+class Beam(Stepper):
+    """Word-synchronous beam search, which carries the best `k` analyses to the next token."""
+
     k: int = 10
     action_beam: int | None = None  # 10 k
     fast_track: int | None = None  # k / 10, at least 1
 
-    stochastic = False
-
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         require_whole("decoder.k", self.k)
         require_whole("decoder.action_beam", self.width)
         require_whole("decoder.fast_track", self.fast, least=0)
@@ -38,58 +67,75 @@ class Beam:
     def fast(self) -> int:
         return max(1, self.k // 10) if self.fast_track is None else self.fast_track
 
-    def demand(self, runs: int, n_actions: int) -> tuple[int, int]:
-        return 6 * self.width, 48 * self.width * n_actions
+    def states_needed(self, runs: int) -> int:
+        return 6 * self.width
+
+    def bytes_needed(self, runs: int, n_actions: int) -> int:
+        return 48 * self.width * n_actions
 
     def step(self, arena: Arena, kept: Kept, word: Word) -> Step:
-        n_readers = len(word.index)
-        done_scores = kept.log_weights.new_full((n_readers, self.k), LOG_ZERO)
-        done_states = kept.states[:, :1].repeat(1, self.k)
-        shifts_seen = torch.zeros_like(word.index)
-        # The live analyses, flat and ordered by reader.
+        finished = _Finished(kept, self.k)
         reader, place = (kept.log_weights > LOG_ZERO).nonzero(as_tuple=True)
-        states, scores = kept.states[reader, place], kept.log_weights[reader, place]
-        while len(reader):
-            grid = _Grid(reader)
-            token = word.index[reader]
-            floor = done_scores[reader, -1]
-            candidates = scores[:, None] + arena.actions(states, word.ends[token])
-            candidates.masked_fill_(candidates <= floor[:, None], LOG_ZERO)
-            shifts = candidates[:, SHIFT].clone()
-            candidates[:, SHIFT] = LOG_ZERO
-            table = grid.spread(candidates, LOG_ZERO)  # [readers, places, actions]
-            rivals = _top(table.flatten(1), self.width)
-            shifts = self._score_shifts(
-                arena, grid, states, word.table[token], shifts, floor, rivals[:, -1]
+        live = _Live(reader, kept.states[reader, place], kept.log_weights[reader, place])
+        while len(live.reader):
+            live = self._round(arena, word, live, finished)
+        return self._shift(arena, word, finished.states, finished.scores)
+
+    def _round(self, arena: Arena, word: Word, live: _Live, finished: _Finished) -> _Live:
+        """Give each live analysis one more action. Tables are [readers, places, …]."""
+        grid = _Grid(live.reader)
+        candidates, cutoff = self._candidates(
+            arena, word, live, grid, finished.scores[live.reader, -1]
+        )
+        in_beam = _best(candidates.flatten(1), self.width, cutoff).view_as(candidates)
+
+        # The SHIFTs in the action beam are finished, and so are those on the fast track.
+        shifts, shifting = candidates[:, :, SHIFT], in_beam[:, :, SHIFT]
+        finished.n_shifts[grid.readers] += shifting.sum(1)
+        if self.fast:
+            shifting = shifting | _best(shifts, self.fast, _top(shifts, self.fast)[:, -1:])
+        states = grid.spread(live.states, 0)
+        floor = finished.add(grid.readers, shifts.where(shifting, LOG_ZERO), states)
+
+        # The rest of the beam goes on. Scores only fall, so what is under the floor has no future.
+        floor = floor.masked_fill(finished.n_shifts[grid.readers] >= self.width, torch.inf)
+        in_beam[:, :, SHIFT] = False
+        row, place, action = (in_beam & (candidates > floor[:, None, None])).nonzero(as_tuple=True)
+        pushed = arena.push(states[row, place], action)
+        return _Live(grid.readers[row], pushed, candidates[row, place, action])
+
+    def _candidates(
+        self, arena: Arena, word: Word, live: _Live, grid: "_Grid", floor: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Every action's score [readers, places, actions], and the action beam's last [readers, 1].
+
+        `floor` [n] is the k-th best finished score, which a candidate must beat.
+        """
+        token = word.index[live.reader]
+        scores = live.scores[:, None] + arena.actions(live.states, word.ends[token])
+        scores.masked_fill_(scores <= floor[:, None], LOG_ZERO)
+        before_token = scores[:, SHIFT].clone()
+        scores[:, SHIFT] = LOG_ZERO
+        candidates = grid.spread(scores, LOG_ZERO)
+        structural = _top(candidates.flatten(1), self.width)
+        candidates[:, :, SHIFT] = shifts = self._score_shifts(
+            arena, grid, live.states, word.table[token], before_token, floor, structural[:, -1]
+        )
+        return candidates, _top(torch.cat([structural, shifts], 1), self.width)[:, -1:]
+
+    def _shift(self, arena: Arena, word: Word, ready: Tensor, scores: Tensor) -> Step:
+        """Let the finished analyses [readers, k] read the token."""
+        logp, log_weights = normalise(scores)
+        at = (scores > LOG_ZERO).nonzero(as_tuple=True)
+        tokens = word.table[word.index[at[0]]]
+        states = ready.index_put(at, arena.shift(ready[at], tokens))
+
+        def token_logp() -> Tensor:
+            return torch.zeros_like(scores).index_put_(
+                at, arena.token_logp(ready[at], tokens).double()
             )
-            table[:, :, SHIFT] = shifts
-            cutoff = _top(torch.cat([rivals, shifts], 1), self.width)[:, -1:]
-            best = _best(table.flatten(1), self.width, cutoff).view_as(table)
 
-            finished = best[:, :, SHIFT].clone()
-            shifts_seen[grid.readers] += finished.sum(1)
-            if self.fast:
-                finished |= _best(shifts, self.fast, _top(shifts, self.fast)[:, -1:])
-            placed = grid.spread(states, 0)
-            pool = torch.cat([done_scores[grid.readers], shifts.where(finished, LOG_ZERO)], 1)
-            pool, order = pool.sort(dim=1, descending=True, stable=True)
-            pooled_states = torch.cat([done_states[grid.readers], placed], 1)
-            done_scores[grid.readers] = pool[:, : self.k]
-            done_states[grid.readers] = pooled_states.gather(1, order[:, : self.k])
-
-            # Scores only fall, so what is under the new floor has no future.
-            stopped = shifts_seen[grid.readers] >= self.width
-            new_floor = pool[:, self.k - 1].masked_fill(stopped, torch.inf)
-            best[:, :, SHIFT] = False
-            row, place, action = (best & (table > new_floor[:, None, None])).nonzero(as_tuple=True)
-            reader, scores = grid.readers[row], table[row, place, action]
-            states = arena.push(placed[row, place], action)
-
-        total, log_weights = normalise(done_scores)
-        reader, place = (done_scores > LOG_ZERO).nonzero(as_tuple=True)
-        tokens = word.table[word.index[reader]]
-        done_states[reader, place] = arena.shift(done_states[reader, place], tokens)
-        return Step(total, Kept.of(done_states, log_weights), log_weights.exp())
+        return Step(logp, Kept(states, log_weights), Pool(ready, log_weights.exp(), token_logp))
 
     def _score_shifts(
         self,

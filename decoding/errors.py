@@ -15,8 +15,8 @@ def require_whole(name: str, value: object, least: int = 1) -> None:
 
 
 def require_positive(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= math.inf:
-        raise InputError(f"{name}={value}: give a number above 0.")
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name}={value}: give a finite number above 0.")
 
 
 def require_rate(name: str, value: object) -> None:

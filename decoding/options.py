@@ -1,13 +1,14 @@
 """The base of every group of options, such as a decoder's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
 from types import UnionType
-from typing import Any, get_args
+from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
-from decoding.errors import InputError
+from decoding.errors import InputError, require_choice
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,20 @@ class Options:
 
 def converted(name: str, value: Any, annotation: Any) -> Any:
     """A value as its annotation has it. R, for one, sends every number as a float."""
-    kinds = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    if get_origin(annotation) is Literal:
+        require_choice(name, value, get_args(annotation))
+    is_union = get_origin(annotation) in (UnionType, Union)
+    kinds = get_args(annotation) if is_union else (annotation,)
     if value is None and type(None) in kinds:
         return None
+    groups = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Options)]
+    if groups and isinstance(value, Mapping):
+        known = [option.name for option in fields(groups[0])]
+        for key in value.keys() - known:
+            raise InputError(f"Unknown option {name}.{key}: give {', '.join(known)}.")
+        return groups[0](**value)
+    if groups and not isinstance(value, tuple(groups)):
+        raise InputError(f"{name}={value!r}: give an instance of {groups[0].__name__}.")
     if bool in kinds:
         if not isinstance(value, bool | np.bool_):
             raise InputError(f"{name}={value!r}: give true or false.")

@@ -6,51 +6,25 @@ plain filter. The product of a run's estimates is unbiased for the prefix probab
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
-from torch import Tensor
 
+from decoding.channel import Channel
 from decoding.errors import InputError, require_choice, require_whole
-from decoding.proposal import Samples, advance, shift_distinct, spread
-from decoding.protocol import Arena, Kept, Step, Word
+from decoding.proposal import shift_distinct, spread
+from decoding.protocol import Arena, Kept, Pool, Step, Word
 from decoding.resampling import SCHEMES
+from decoding.search import Stepper
 from decoding.weights import log_ratio, normalise
 
 MAX_SAMPLES = 10_000_000
 
 
-@dataclass
-class Reading:
-    """Samples that are about to shift `table[token]`, weighted by the evidence."""
-
-    states: Tensor  # [readers, m], as are the next two
-    token: Tensor
-    log_weights: Tensor
-    table: Tensor
-    log_total: Tensor | None = None  # [readers], what the weights are out of, if not 1
-    # Amends the new memory, given which samples were chosen for it.
-    remember: Callable[[Kept, Tensor], Kept] = lambda new, chosen: new
-    measures: dict[str, Tensor] = field(default_factory=dict)
-
-
-class Channel:
-    """What lies between the sentence and the reader. This one delivers every word intact."""
-
-    def read(self, arena: Arena, kept: Kept, samples: Samples, word: Word) -> Reading:
-        ready = advance(arena, samples.states, word.index[:, None], word.ends, samples.keys)
-        logp = ready.log_followed + arena.token_logp(ready.states, word.table[ready.token])
-        return Reading(
-            ready.states.take(ready.of_sample),
-            word.index[:, None].expand_as(ready.of_sample),
-            samples.log_weights + logp.take(ready.of_sample),
-            word.table,
-        )
-
-
 @dataclass(frozen=True)
-class ParticleFilter:
+class ParticleFilter(Stepper):
+    """`k` particles. With `m`, the resampling filter, which extends m samples at each token."""
+
     k: int = 10
     m: int | None = None  # k: the plain filter
     scheme: str = "multinomial"
@@ -58,7 +32,7 @@ class ParticleFilter:
 
     stochastic = True
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         require_whole("decoder.k", self.k)
         require_whole("decoder.m", self.samples)
         require_choice("decoder.scheme", self.scheme, SCHEMES)
@@ -73,20 +47,25 @@ class ParticleFilter:
     def samples(self) -> int:
         return self.k if self.m is None else self.m
 
-    def demand(self, runs: int, n_actions: int) -> tuple[int, int]:
-        # Samples mostly take the same few paths.
-        return 10 * math.isqrt(self.samples * runs), 200 * self.samples * runs
+    def through(self, channel: Channel) -> "ParticleFilter":
+        return replace(self, channel=channel)
+
+    def states_needed(self, runs: int) -> int:
+        return 10 * math.isqrt(self.samples * runs)  # samples mostly take the same few paths
+
+    def bytes_needed(self, runs: int, n_actions: int) -> int:
+        return 200 * self.samples * runs
 
     def step(self, arena: Arena, kept: Kept, word: Word) -> Step:
-        reading = self.channel.read(arena, kept, spread(kept, self.samples, word.keys), word)
-        logp, log_weights = normalise(reading.log_weights)
+        samples = self.channel.weigh(arena, kept, spread(kept, self.samples, word.keys), word)
+        logp, log_weights = normalise(samples.log_weights)
+        if samples.log_total is not None:
+            logp = log_ratio(logp, samples.log_total)
         weights = log_weights.exp_()
-        identities = torch.add(reading.token, reading.states, alpha=len(reading.table))
+        identities = torch.add(samples.token, samples.states, alpha=len(samples.table))
         chosen, new_weights = SCHEMES[self.scheme](weights, identities, self.k, word.keys)
         states = shift_distinct(
-            arena, reading.states.gather(1, chosen), reading.table, reading.token.gather(1, chosen)
+            arena, samples.states.gather(1, chosen), samples.table, samples.token.gather(1, chosen)
         )
-        new = reading.remember(Kept.of(states, new_weights.log()), chosen)
-        if reading.log_total is not None:
-            logp = log_ratio(logp, reading.log_total)
-        return Step(logp, new, weights, reading.measures)
+        new = samples.remember(Kept(states, new_weights.log()), chosen)
+        return Step(logp, new, Pool(samples.states, weights, samples.token_logp), samples.measures)

@@ -47,41 +47,63 @@ def distinct_pairs(states: Tensor, token: Tensor, n_tokens: int) -> tuple[Tensor
     return pairs // n_tokens, pairs % n_tokens, inverse
 
 
+class _Paths(NamedTuple):
+    """The distinct sequences of actions that samples have drawn so far: [paths]."""
+
+    states: Tensor
+    token: Tensor
+    log_followed: Tensor  # Σ over its steps of log P(any action that the search follows)
+
+    def take(self, which: Tensor) -> "_Paths":
+        return _Paths(*(column[which] for column in self))
+
+
 def advance(arena: Arena, states: Tensor, token: Tensor, ends: Tensor, keys: Tensor) -> Ready:
-    """Sample structure up to the next SHIFT. `ends[token]` marks the sentence's end."""
+    """Sample structure up to the next SHIFT. `ends[token]` marks the sentence's end.
+
+    Each sample draws for itself, from its key, but the model runs once for each distinct path.
+    """
     shape = keys.shape
     states, token, path = distinct_pairs(states, token, len(ends))
+    paths = _Paths(states, token, torch.zeros_like(states, dtype=torch.float64))
+    # These three have an entry for each sample that has not yet chosen to SHIFT.
     path, keys = path.flatten(), keys.flatten()
-    log_followed = torch.zeros_like(states, dtype=torch.float64)
-    moving = torch.arange(len(path), device=path.device)
+    sample = torch.arange(len(path), device=path.device)
     of_sample = torch.empty_like(path)
-    rounds: list[tuple[Tensor, Tensor, Tensor]] = []
+    ready: list[_Paths] = []
     n_ready = 0
-    while len(states):
-        logp = arena.actions(states, ends[token])
-        log_followed = log_followed + logp.logsumexp(1)
-        choice = categorical(logp, path, keys, "action", len(rounds))
-        taken = torch.zeros_like(logp, dtype=torch.bool)
-        taken.view(-1).index_fill_(0, choice, True)
+    while len(paths.states):
+        logp = arena.actions(paths.states, ends[paths.token])
+        paths = paths._replace(log_followed=paths.log_followed + logp.logsumexp(1))
+        choice = categorical(logp, path, keys, "action", len(ready))
+        shifting, parent, action, path = _branch(logp, choice, n_ready)
+        ready.append(paths.take(shifting))
+        n_ready += len(shifting)
 
-        (ready,) = taken[:, SHIFT].nonzero(as_tuple=True)
-        rounds.append((states[ready], token[ready], log_followed[ready]))
-        taken[:, SHIFT] = False
-        parent, action = taken.nonzero(as_tuple=True)
-        # A choice leads to a ready analysis (as its complement) or to a path of the next round.
-        leads_to = torch.empty_like(logp, dtype=torch.long)
-        leads_to[ready, SHIFT] = ~torch.arange(n_ready, n_ready + len(ready), device=path.device)
-        leads_to[parent, action] = torch.arange(len(parent), device=path.device)
-        n_ready += len(ready)
-
-        path = leads_to.view(-1).index_select(0, choice)
-        of_sample.index_copy_(0, moving, ~path)
+        of_sample.index_copy_(0, sample, ~path)  # a later round overwrites those that go on
         (onward,) = (path >= 0).nonzero(as_tuple=True)
-        moving, path, keys = (x.index_select(0, onward) for x in (moving, path, keys))
-        states = arena.push(states[parent], action)
-        token, log_followed = token[parent], log_followed[parent]
-    states, token, log_followed = (torch.cat(parts) for parts in zip(*rounds, strict=True))
+        sample, path, keys = (x.index_select(0, onward) for x in (sample, path, keys))
+        paths = paths.take(parent)
+        paths = paths._replace(states=arena.push(paths.states, action))
+    states, token, log_followed = (torch.cat(column) for column in zip(*ready, strict=True))
     return Ready(states, token, log_followed, of_sample.view(shape))
+
+
+def _branch(logp: Tensor, choice: Tensor, n_ready: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Group the samples' choices, which index the flattened `logp` [paths, actions].
+
+    Returns the paths on which a sample shifts, the parent and the action of each new path, and
+    where each sample goes: to new path i as i, or to ready analysis i as ~i, which is negative.
+    """
+    taken = torch.zeros_like(logp, dtype=torch.bool)
+    taken.view(-1).index_fill_(0, choice, True)
+    (shifting,) = taken[:, SHIFT].nonzero(as_tuple=True)
+    taken[:, SHIFT] = False
+    parent, action = taken.nonzero(as_tuple=True)
+    leads_to = torch.empty_like(logp, dtype=torch.long)
+    leads_to[shifting, SHIFT] = ~torch.arange(n_ready, n_ready + len(shifting), device=logp.device)
+    leads_to[parent, action] = torch.arange(len(parent), device=logp.device)
+    return shifting, parent, action, leads_to.view(-1).index_select(0, choice)
 
 
 def shift_distinct(arena: Arena, states: Tensor, table: Tensor, token: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""What a model offers the decoders, and what a decoder offers the search.
+"""What a model offers the decoders, and what passes between a decoder and the search.
 
 An analysis is an integer, a *state*, that indexes an arena. States never change, so
 copying, ranking and resampling analyses only moves integers. A *reader* is one run over
@@ -6,12 +6,15 @@ one prefix; every tensor here holds many readers at once.
 
 A token is a row of vocabulary pieces, padded with NO_PIECE. A row with no piece stands
 for the sentence's end: it has probability 1, and shifting it changes nothing.
+
+`laws.py` checks that an arena keeps these promises.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +24,7 @@ LOG_ZERO = float("-inf")
 
 Token = tuple[int, ...]
 END: Token = ()
+Sentence = Sequence[Token]
 
 
 class ArenaFullError(Exception):
@@ -30,7 +34,7 @@ class ArenaFullError(Exception):
 class Arena(Protocol):
     device: torch.device
     capacity: int  # states it can hold
-    n_actions: int
+    n_actions: int  # columns of `actions`
 
     def start(self) -> Tensor:
         """Forget every state, and return the empty analysis: [1]."""
@@ -41,8 +45,12 @@ class Arena(Protocol):
         Where `ending`, column SHIFT holds the action that ends the sentence.
         """
 
-    def push(self, states: Tensor, actions: Tensor) -> Tensor:
-        """The states after a REDUCE or an OPEN."""
+    def push(self, states: Tensor, columns: Tensor) -> Tensor:
+        """The states after a REDUCE or an OPEN, each given by its column of `actions`."""
+
+    def named(self, states: Tensor, columns: Tensor) -> Tensor:
+        """The actions in these columns. Among many labels, a state may list only its own."""
+        return columns
 
     def token_logp(self, states: Tensor, tokens: Tensor, slack: Tensor | None = None) -> Tensor:
         """Log probability of each whole token, given that SHIFT was chosen.
@@ -63,19 +71,57 @@ class Arena(Protocol):
         """Forget what these states do not need, and return their new numbers."""
 
 
+class Room(NamedTuple):
+    """An arena takes `least` bytes, or up to `most` if it needs them to hold `states`."""
+
+    least: int
+    most: int = 0
+    states: int = 0
+
+    def capacity(self, bytes_each: int) -> int:
+        return max(self.least // bytes_each, min(self.states, self.most // bytes_each))
+
+
+class Analysis(NamedTuple):
+    weight: float
+    actions: tuple[int, ...]  # one SHIFT for each piece
+    pieces: tuple[int, ...]
+
+
+class Chart(Protocol):
+    """A model's true probabilities, where it can compute them."""
+
+    def logp(self, sentence: Sentence) -> np.ndarray:
+        """The log probability of each token given those before it."""
+
+    def best(self, sentence: Sentence) -> Analysis | None:
+        """The likeliest analysis of a whole sentence, with its log probability as its weight."""
+
+
+class Searchable(Protocol):
+    def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena: ...
+
+    def chart(self, n_bytes: int) -> Chart:
+        """Raises InputError if the model has none."""
+
+
+class Measure(NamedTuple):
+    """A number for each token. A word of several tokens takes their sum, or its last one's."""
+
+    name: str
+    combine: Literal["sum", "last"]
+
+
 class Kept(NamedTuple):
     """Each reader's working memory, [readers, k]. Empty places come last, at LOG_ZERO."""
 
     states: Tensor
     log_weights: Tensor  # sum to 1 for a reader that is alive
-    # A noisy channel's own notes: a hash of the words that each analysis takes itself to
-    # have read, and a log factor that undoes resampling's chance when beliefs are measured.
-    beliefs: Tensor
-    corrections: Tensor
+    notes: tuple[Tensor, ...] = ()  # whatever else a decoder carries with each analysis
 
-    @classmethod
-    def of(cls, states: Tensor, log_weights: Tensor) -> "Kept":
-        return cls(states, log_weights, torch.zeros_like(states), torch.zeros_like(log_weights))
+    def take(self, readers: Tensor) -> "Kept":
+        notes = tuple(note[readers] for note in self.notes)
+        return Kept(self.states[readers], self.log_weights[readers], notes)
 
 
 @dataclass
@@ -91,22 +137,20 @@ class Word:
         self.ends = self.table[:, 0] == NO_PIECE
 
 
+class Pool(NamedTuple):
+    """The analyses, each about to SHIFT, that the new memory was chosen from: [readers, any]."""
+
+    states: Tensor
+    weights: Tensor  # after the token, summing to 1
+    token_logp: Callable[[], Tensor]  # of the token in each state, computed only if asked for
+
+
 @dataclass
 class Step:
     logp: Tensor  # [readers], of the token
     kept: Kept
-    weights: Tensor  # [readers, any], the normalised weights that `kept` was chosen from
-    measures: dict[str, Tensor] = field(default_factory=dict)
-
-
-class Decoder(Protocol):
-    @property
-    def stochastic(self) -> bool: ...
-
-    def demand(self, runs: int, n_actions: int) -> tuple[int, int]:
-        """Rough needs of one token of one sentence: (states, bytes of working arrays)."""
-
-    def step(self, arena: Arena, kept: Kept, word: Word) -> Step: ...
+    pool: Pool
+    measures: dict[Measure, Tensor] = field(default_factory=dict)
 
 
 def pad(tokens: Sequence[Token], device: torch.device) -> Tensor:

@@ -1,41 +1,46 @@
 """An arena that remembers how each state was reached, for any model."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from decoding.protocol import NO_PIECE, OPEN, REDUCE, SHIFT, Arena, Kept, Step, Word
+from decoding.protocol import NO_PIECE, OPEN, REDUCE, SHIFT, Analysis, Arena, Kept
 from decoding.weights import merge
 
-_ENTRY, _OPEN, _PENDING, _LAST_WORD = range(4)
+# The columns of a state's notes. The last two each count OPENs and then REDUCEs.
+_ENTRY, _ORIGIN, _N_OPEN, _SINCE_WORD, _BEFORE_WORD = 0, 1, 2, slice(3, 5), slice(5, 7)
 
 
-class Analysis(NamedTuple):
-    weight: float
-    actions: list[int]  # one SHIFT for each piece
-    pieces: list[int]
+class Notes(NamedTuple):
+    n_open: Tensor  # constituents
+    since_word: Tensor  # [..., 2]: the OPENs and the REDUCEs since the last token
+    before_word: Tensor  # [..., 2]: those between the last two tokens
 
 
-class Recorder:
+class Recorder(Arena):
     """Wraps an arena, so that searches that do not ask for history do not pay for it."""
 
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, arena: Arena, traced: bool) -> None:
+        """Only if `traced` does it keep every action, which `analyses` needs."""
         self.device, self.capacity, self.n_actions = arena.device, arena.capacity, arena.n_actions
-        self._arena = arena
-        self._notes = torch.empty(arena.capacity, 4, dtype=torch.long, device=arena.device)
+        self._arena, self._traced = arena, traced
+        self._notes = torch.empty(arena.capacity, 7, dtype=torch.long, device=arena.device)
         self._log: list[Tensor] = []  # rows of (previous entry, action, piece)
         self._length = 0
 
     def start(self) -> Tensor:
         state = self._arena.start()
         self._log, self._length = [], 0
-        self._notes[state] = state.new_tensor([-1, 0, 0, 0])
+        self._notes[state] = 0
+        self._notes[state, _ENTRY] = -1
         return state
 
     def actions(self, states: Tensor, ending: Tensor) -> Tensor:
         return self._arena.actions(states, ending)
+
+    def named(self, states: Tensor, columns: Tensor) -> Tensor:
+        return self._arena.named(states, columns)
 
     def token_logp(self, states: Tensor, tokens: Tensor, slack: Tensor | None = None) -> Tensor:
         return self._arena.token_logp(states, tokens, slack)
@@ -46,26 +51,32 @@ class Recorder:
     def sample(self, states: Tensor, keys: Tensor) -> Tensor:
         return self._arena.sample(states, keys)
 
-    def push(self, states: Tensor, actions: Tensor) -> Tensor:
-        notes = self._notes[states]
-        notes[:, _ENTRY] = self._write(notes[:, _ENTRY], actions, actions * 0 + NO_PIECE)
-        notes[:, _OPEN] += (actions >= OPEN).long() - (actions == REDUCE).long()
-        notes[:, _PENDING] += 1
-        return self._noted(self._arena.push(states, actions), notes)
+    def push(self, states: Tensor, columns: Tensor) -> Tensor:
+        notes = self._notes.index_select(0, states)
+        if self._traced:
+            actions = self._arena.named(states, columns)
+            notes[:, _ENTRY] = self._write(
+                notes[:, _ENTRY], actions, torch.full_like(actions, NO_PIECE)
+            )
+        counts = torch.stack([columns >= OPEN, columns == REDUCE], 1).long()
+        notes[:, _SINCE_WORD] += counts
+        notes[:, _N_OPEN] += counts[:, 0] - counts[:, 1]
+        return self._noted(self._arena.push(states, columns), notes)
 
     def shift(self, states: Tensor, tokens: Tensor) -> Tensor:
         notes = self._notes[states]
-        for pieces in tokens.T:
+        for pieces in tokens.T if self._traced else ():
             at = pieces != NO_PIECE
             notes[at, _ENTRY] = self._write(notes[at, _ENTRY], pieces[at] * 0 + SHIFT, pieces[at])
         at = tokens[:, 0] != NO_PIECE
-        notes[at, _LAST_WORD] = notes[at, _PENDING] + 1
-        notes[at, _PENDING] = 0
+        notes[at, _BEFORE_WORD] = notes[at, _SINCE_WORD]
+        notes[at, _SINCE_WORD] = 0
         return self._noted(self._arena.shift(states, tokens), notes)
 
     def keep(self, states: Tensor) -> Tensor:
-        notes = self._notes[states]
-        return self._noted(self._arena.keep(states), notes)
+        notes, states = self._notes[states], self._arena.keep(states)
+        notes[..., _ORIGIN] = states
+        return self._noted(states, notes)
 
     def _noted(self, states: Tensor, notes: Tensor) -> Tensor:
         self._notes[states] = notes
@@ -76,52 +87,44 @@ class Recorder:
         self._length += len(previous)
         return torch.arange(self._length - len(previous), self._length, device=self.device)
 
-    def measures(self, before: Kept, step: Step, word: Word) -> dict[str, Tensor]:
-        """The parser's state after a token: [readers] for each name. NaN once a reader is dead."""
-        weights = _distinct_weights(step.kept)
-        notes, ending = self._notes[step.kept.states], word.ends[word.index, None]
-        actions = torch.where(ending, notes[..., _PENDING] + 1, notes[..., _LAST_WORD])
-        entropy = _entropy_bits(weights)
-        measures = {
-            "entropy_bits": entropy,
-            "entropy_change_bits": entropy - _entropy_bits(_distinct_weights(before)),
-            "actions": (weights * actions).sum(1),
-            "open_constituents": (weights * notes[..., _OPEN] * ~ending).sum(1),
-            "distinct_analyses": (weights > 0).sum(1).double(),
-            "effective_sample_size": 1 / step.weights.square().sum(1),
-        }
-        alive = step.logp.isfinite()
-        return {name: values.where(alive, torch.nan) for name, values in measures.items()}
+    def notes(self, states: Tensor) -> Notes:
+        notes = self._notes[states]
+        return Notes(*(notes[..., part] for part in (_N_OPEN, _SINCE_WORD, _BEFORE_WORD)))
+
+    def origins(self, states: Tensor) -> Tensor:
+        """For each state, the one that it extends among those kept before this token."""
+        return self._notes[states, _ORIGIN]
 
     def snapshot(self, kept: Kept) -> tuple[Tensor, Tensor]:
         """What `analyses` needs later, when these states are gone."""
-        return self._notes[kept.states, _ENTRY], _distinct_weights(kept)
+        return self._notes[kept.states, _ENTRY], distinct_weights(kept)
 
     def analyses(self, entries: Tensor, weights: Tensor) -> list[list[Analysis]]:
         """Each reader's distinct analyses, heaviest first."""
-        if len(self._log) != 1:
-            self._log = [torch.cat([entries.new_empty(0, 3), *self._log])]
         weights, order = weights.sort(dim=1, descending=True, stable=True)
         reader, place = (weights > 0).nonzero(as_tuple=True)
-        entry = entries.gather(1, order)[reader, place]
+        distinct, which = entries.gather(1, order)[reader, place].unique(return_inverse=True)
+        histories = self._histories(distinct)
+        found: list[list[Analysis]] = [[] for _ in range(len(weights))]
+        rows = zip(reader.tolist(), weights[reader, place].tolist(), which.tolist(), strict=True)
+        for row, weight, history in rows:
+            found[row].append(Analysis(weight, *histories[history]))
+        return found
+
+    def _histories(self, entry: Tensor) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+        """The actions and the pieces that led to each entry, found by walking the log back."""
+        if len(self._log) != 1:
+            self._log = [torch.cat([entry.new_empty(0, 3), *self._log])]
         steps = [entry.new_full((len(entry), 3), -1)]
         while bool((entry >= 0).any()):
             steps.append(self._log[0][entry].where(entry[:, None] >= 0, -1))
             entry = steps[-1][:, 0]
-        paths = torch.stack(steps[::-1], 2).cpu().numpy()
-        found: list[list[Analysis]] = [[] for _ in range(len(weights))]
-        for row, weight, (_, actions, pieces) in zip(
-            reader.tolist(), weights[reader, place].tolist(), paths, strict=True
-        ):
-            found[row].append(
-                Analysis(weight, actions[actions >= 0].tolist(), pieces[pieces >= 0].tolist())
-            )
-        return found
+        return [
+            (tuple(actions[actions >= 0].tolist()), tuple(pieces[pieces >= 0].tolist()))
+            for _, actions, pieces in torch.stack(steps[::-1], 2).cpu().numpy()
+        ]
 
 
-def _distinct_weights(kept: Kept) -> Tensor:
+def distinct_weights(kept: Kept) -> Tensor:
+    """[readers, k], with the weight of equal analyses on the first of them."""
     return merge(kept.log_weights.exp(), kept.states)
-
-
-def _entropy_bits(weights: Tensor) -> Tensor:
-    return torch.special.entr(weights).sum(1).clamp(min=0) / math.log(2)

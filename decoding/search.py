@@ -4,81 +4,108 @@ Sentences are sorted so that a shared prefix is read once, and are cut into chun
 fit in memory. No result depends on either.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from decoding.decoder import Decoded, Decoder, Job
 from decoding.errors import InputError
-from decoding.protocol import Arena, ArenaFullError, Decoder, Kept, Step, Token, Word
+from decoding.measures import STATE_MEASURES, Moment
+from decoding.protocol import (
+    Arena,
+    ArenaFullError,
+    Kept,
+    Room,
+    Searchable,
+    Sentence,
+    Step,
+    Token,
+    Word,
+)
 from decoding.randomness import derive, digest
-from decoding.recording import Analysis, Recorder
+from decoding.recording import Recorder
 
-Sentence = Sequence[Token]
-Record = Literal["none", "last", "all"]
+_CPU_WORKING_BYTES = 2**27  # a CPU is fastest while the working arrays stay in its caches
+_TOO_LARGE = "One sentence does not fit in the memory budget: raise memory_gib or lower k."
+
+
+@dataclass(frozen=True)
+class Stepper(Decoder):
+    """A decoder that carries some analyses from each token to the next."""
+
+    @abstractmethod
+    def step(self, arena: Arena, kept: Kept, word: Word) -> Step: ...
+
+    @abstractmethod
+    def states_needed(self, runs: int) -> int:
+        """Roughly, for one token of one sentence, as is the next."""
+
+    @abstractmethod
+    def bytes_needed(self, runs: int, n_actions: int) -> int:
+        """For working arrays outside the arena."""
+
+    def decode(self, model: Searchable, sentences: Sequence[Sentence], job: Job) -> Decoded:
+        # Half of the memory holds states, and the other half is for working arrays.
+        room = Room(
+            job.n_bytes // 2, job.spare_bytes // 2, len(sentences) * self.states_needed(job.runs)
+        )
+        arena = model.arena(room, job.device, job.dtype)
+        if self.bytes_needed(1, arena.n_actions) > max(job.n_bytes, job.spare_bytes):
+            raise InputError(_TOO_LARGE)
+        working = max(room.least, room.most)
+        if job.device.type == "cpu":
+            working = min(working, _CPU_WORKING_BYTES)
+        return _Search(arena, self, job, working)(sentences)
 
 
 @dataclass
-class Decoded:
-    """Results for the tokens of all sentences, end to end, in the order given."""
-
-    logp: np.ndarray  # [tokens, runs]
-    measures: dict[str, np.ndarray] = field(default_factory=dict)  # likewise
-    analyses: dict[tuple[int, int], list[Analysis]] = field(default_factory=dict)  # (token, run)
-
-
-@dataclass
-class Search:
+class _Search:
     arena: Arena
-    decoder: Decoder
-    seed: int = 0
-    working_bytes: int = 2**29
-    measure: bool = False  # report the parser's state
-    record: Record = "none"  # the tokens of each sentence whose analyses are reported
+    decoder: Stepper
+    job: Job
+    working_bytes: int
 
     def __post_init__(self) -> None:
-        self._recorder = Recorder(self.arena) if self.measure or self.record != "none" else None
+        traced = self.job.record is not None
+        self._recorder = Recorder(self.arena, traced) if self.job.state or traced else None
 
     @torch.inference_mode()
-    def __call__(
-        self,
-        sentences: Sequence[Sentence],
-        runs: int = 1,
-        progress: Callable[[int], object] = lambda done: None,
-    ) -> Decoded:
-        """`progress` is told of each batch of sentences × runs that is done."""
+    def __call__(self, sentences: Sequence[Sentence]) -> Decoded:
+        """Work through chunks of sentences × runs, halving them whenever the arena fills."""
         starts = np.cumsum([0, *map(len, sentences)])
-        decoded = Decoded(np.empty((starts[-1], runs)))
+        decoded = Decoded(np.empty((starts[-1], self.job.runs)))
         order = sorted(range(len(sentences)), key=lambda i: tuple(sentences[i]))
-        n_sentences, n_runs = self._first_chunk(runs)
-        pending = [(order, range(runs))]
+        n_sentences, n_runs = self._first_chunk()
+        pending = [(order, range(self.job.runs))]
         while pending:
-            members, some_runs = pending.pop()
+            members, runs = pending.pop()
             if len(members) > n_sentences:
                 cuts = range(0, len(members), n_sentences)
-                pending += [(members[i : i + n_sentences], some_runs) for i in reversed(cuts)]
-            elif len(some_runs) > n_runs:
-                pending += [(members, some_runs[n_runs:]), (members, some_runs[:n_runs])]
+                pending += [(members[i : i + n_sentences], runs) for i in reversed(cuts)]
+            elif len(runs) > n_runs:
+                pending += [(members, runs[n_runs:]), (members, runs[:n_runs])]
             else:
                 try:
-                    self._chunk(
-                        [sentences[i] for i in members], starts[members], some_runs, decoded
-                    )
-                    progress(len(members) * len(some_runs))
+                    self._chunk([sentences[i] for i in members], starts[members], runs, decoded)
+                    self.job.progress(len(members) * len(runs))
                 except ArenaFullError:
-                    pending.append((members, some_runs))
-                    n_sentences, n_runs = _halved(len(members), len(some_runs), n_runs)
+                    pending.append((members, runs))
+                    n_sentences, n_runs = _halved(len(members), len(runs), n_runs)
         return decoded
 
-    def _first_chunk(self, runs: int) -> tuple[int, int]:
+    def _first_chunk(self) -> tuple[int, int]:
         # Runs of one sentence share most of their work, so they are the last to be parted.
-        one_run = self.decoder.demand(1, self.arena.n_actions)[1]
-        runs = min(runs, max(1, self.working_bytes // one_run))
-        states, working = self.decoder.demand(runs, self.arena.n_actions)
-        return max(1, min(self.arena.capacity // states, self.working_bytes // working)), runs
+        decoder, n_actions = self.decoder, self.arena.n_actions
+        runs = min(self.job.runs, max(1, self.working_bytes // decoder.bytes_needed(1, n_actions)))
+        n_sentences = min(
+            self.arena.capacity // decoder.states_needed(runs),
+            self.working_bytes // decoder.bytes_needed(runs, n_actions),
+        )
+        return max(1, n_sentences), runs
 
     def _chunk(
         self, sentences: list[Sentence], starts: np.ndarray, runs: range, decoded: Decoded
@@ -86,24 +113,29 @@ class Search:
         recorder, columns = self._recorder, slice(runs.start, runs.stop)
         lengths = np.array([len(sentence) for sentence in sentences])
         snapshots = []
-        steps = read(recorder or self.arena, self.decoder, sentences, runs, self.seed)
+        steps = read(recorder or self.arena, self.decoder, sentences, runs, self.job.seed)
         for position, (prefix_of, before, word, step) in enumerate(steps):
             reading = lengths > position
             tokens = starts[reading] + position
             measures = dict(step.measures)
-            if recorder and self.measure:
-                measures |= recorder.measures(before, step, word)
+            if recorder and self.job.state:
+                moment, alive = Moment(recorder, before, word, step), step.logp.isfinite()
+                for measure, compute in STATE_MEASURES.items():
+                    measures[measure] = compute(moment).where(alive, torch.nan)
             for name in measures:
                 if name not in decoded.measures:
                     decoded.measures[name] = np.empty_like(decoded.logp)
             targets = [decoded.logp, *(decoded.measures[name] for name in measures)]
             for target, values in zip(targets, [step.logp, *measures.values()], strict=True):
                 target[tokens, columns] = values.view(-1, len(runs)).cpu().numpy()[prefix_of]
-            if recorder and self.record != "none":
-                wanted = (lengths[reading] == position + 1) | (self.record == "all")
+            if (
+                recorder
+                and self.job.record is not None
+                and (wanted := self.job.record[tokens]).any()
+            ):
                 readers = (prefix_of[wanted, None] * len(runs) + np.arange(len(runs))).ravel()
                 rows = torch.as_tensor(readers, device=self.arena.device)
-                snapshot = recorder.snapshot(Kept(*(x[rows] for x in step.kept)))
+                snapshot = recorder.snapshot(step.kept.take(rows))
                 snapshots.append((tokens[wanted].tolist(), snapshot))
         for some_tokens, snapshot in snapshots:
             assert recorder
@@ -116,12 +148,12 @@ def _halved(n_sentences: int, n_runs: int, most_runs: int) -> tuple[int, int]:
         return (n_sentences + 1) // 2, most_runs
     if n_runs > 1:
         return 1, (n_runs + 1) // 2
-    raise InputError("One sentence does not fit in the memory budget: raise memory_gib or lower k.")
+    raise InputError(_TOO_LARGE)
 
 
 def empty_memory(arena: Arena, n_readers: int) -> Kept:
     states = arena.start().repeat(n_readers)[:, None]
-    return Kept.of(states, torch.zeros_like(states, dtype=torch.float64))
+    return Kept(states, torch.zeros_like(states, dtype=torch.float64))
 
 
 def run_keys(seed: int, runs: range, device: torch.device) -> Tensor:
@@ -129,7 +161,7 @@ def run_keys(seed: int, runs: range, device: torch.device) -> Tensor:
 
 
 def read(
-    arena: Arena, decoder: Decoder, sentences: Sequence[Sentence], runs: range, seed: int
+    arena: Arena, decoder: Stepper, sentences: Sequence[Sentence], runs: range, seed: int
 ) -> Iterator[tuple[np.ndarray, Kept, Word, Step]]:
     """Step through positions. Readers are (distinct prefix, run), runs varying fastest.
 
@@ -149,7 +181,8 @@ def read(
         links = [(parent, tokens.setdefault(token, len(tokens))) for parent, token in prefixes]
         parents, index = torch.tensor(links, device=device).T
         rows = (parents[:, None] * n_runs + torch.arange(n_runs, device=device)).flatten()
-        before = Kept(arena.keep(kept.states[rows]), *(x[rows] for x in kept[1:]))
+        before = kept.take(rows)
+        before = before._replace(states=arena.keep(before.states))
         word = Word(list(tokens), index.repeat_interleave(n_runs), keys[rows])
         step = decoder.step(arena, before, word)
         yield np.array([prefix for _, prefix in unfinished]), before, word, step

@@ -1,52 +1,57 @@
 """Train RNNGs, and decode text to surprisal with a parser that holds only k analyses.
 
-model = rnng.load("english")
-rnng.surprisal(model, ["The horse raced past the barn fell."], rnng.Beam(k=5))
+    model = rnng.load("english")
+    rnng.surprisal(model, ["The horse raced past the barn fell."], rnng.Beam(k=5))
+
+Each task of `evaluate.py` is a function of the same name here, with the same options.
 """
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
-__all__ = [
-    "Beam",
-    "DeletionNoise",
-    "EditNoise",
-    "Exact",
-    "InputError",
-    "ParticleFilter",
-    "effects",
-    "generate",
-    "load",
-    "parse",
-    "read_stimuli",
-    "surprisal",
-    "syntaxgym",
-    "train",
-]
+__version__ = "0.2.0"
 
-if TYPE_CHECKING:
-    from rnng.api import (
-        Beam,
-        DeletionNoise,
-        EditNoise,
-        Exact,
-        InputError,
-        ParticleFilter,
-        effects,
-        generate,
-        load,
-        parse,
-        read_stimuli,
-        surprisal,
-        syntaxgym,
-        train,
-    )
+# Each is a function in the module of its name in `rnng.tasks`, with a file in configs/task.
+TASKS = (
+    "surprisal",
+    "effects",
+    "reading_times",
+    "syntaxgym",
+    "pairs",
+    "parse",
+    "memory",
+    "generate",
+)
+_HOMES = {name: f"rnng.tasks.{name}" for name in (*TASKS, "train", "read_stimuli")} | {
+    "compare": "rnng.tasks.reading_times",
+    "load": "rnng.models.loading",
+    "Result": "rnng.tasks.task",
+    "InputError": "rnng.errors",
+    "WandB": "rnng.options",
+    "Beam": "decoding.beam",
+    "ParticleFilter": "decoding.particles",
+    "Exact": "decoding.exact",
+    "EditNoise": "decoding.noise.edit",
+    "DeletionNoise": "decoding.noise.deletion",
+}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:  # for editors, which do not run `__getattr__`
+    from decoding.beam import Beam as Beam
+    from decoding.exact import Exact as Exact
+    from decoding.noise.deletion import DeletionNoise as DeletionNoise
+    from decoding.noise.edit import EditNoise as EditNoise
+    from decoding.particles import ParticleFilter as ParticleFilter
+    from rnng.errors import InputError as InputError
+    from rnng.models.loading import load as load
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `--help` need not wait for PyTorch.
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'rnng' has no attribute {name!r}")
-    from rnng import api
+    return getattr(importlib.import_module(_HOMES[name]), name)
 
-    return getattr(api, name)
+
+def __dir__() -> list[str]:
+    return [*__all__, "TASKS", "__version__"]

@@ -12,13 +12,14 @@ import torch
 from hypothesis import strategies as st
 
 from decoding.protocol import FINISH, OPEN, REDUCE, SHIFT
-from rnng.models.model import RNNG
+from rnng.models.network.model import RNNG
 from rnng.models.network.parameters import Architecture, Network
 from rnng.models.network.waves.corpus import Corpus
 from rnng.models.network.waves.schedule import Scheduler
 from rnng.text.spelling import Spelling
 from rnng.text.vocabulary import Vocabulary
-from rnng.treebanks.treebank import Reading, read_treebank
+from rnng.treebanks.conventions import TreebankOptions
+from rnng.treebanks.reading import read_treebank
 from rnng.treebanks.trees import Leaf, Tree
 
 STRATEGIES = ["top_down", "left_corner", "flat"]
@@ -66,7 +67,7 @@ def treebank(text, **reading):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trees.mrg"
         path.write_bytes(text.encode())
-        return read_treebank(path, Reading(**reading))
+        return read_treebank(path, TreebankOptions(**reading))
 
 
 def derive(model, forest):

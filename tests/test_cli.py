@@ -13,7 +13,6 @@ import pytest
 import torch
 
 import rnng
-from rnng.cli import settings
 from rnng.files import DATA, replacing
 from rnng.models import storage
 
@@ -41,7 +40,7 @@ def test_command_and_api_agree_and_leave_only_what_was_asked(evaluate, english):
         "surprisal_bits",
         "surprisal_sd",
     ]
-    pd.testing.assert_frame_equal(found, wanted, check_dtype=False)
+    pd.testing.assert_frame_equal(wanted, found, check_dtype=False)
     beside = json.loads(Path("new/out.tsv.settings.json").read_bytes())
     assert (beside["settings"]["seed"], beside["model_sha256"]) == (5, english.sha256)
     runs = evaluate.table(*options, "per_run=true").groupby(["sentence_id", "word_id"])[
@@ -86,9 +85,9 @@ def test_shards_add_up(evaluate):
         ("input=demo memory_gib=0.0001", "raise memory_gib"),
         ("input=demo task=syntaxgym", "needs SyntaxGym"),
         ("input=demo task=effects", "critical"),
-        ("input=demo experiment=english", "choose one of garden_paths"),
+        ("input=demo experiment=english", "has no effect on task=surprisal"),
         ("input=demo output=new/", "is a folder"),
-        ("input=demo units=nats", "always in bits"),
+        ("input=garden_paths task=effects units=nats", "always in bits"),
         ("input=demo region=2", "regions="),
         ("input=demo decoder.name=particle", "decoder=particle"),
         ("--input demo", "name=value"),
@@ -105,7 +104,7 @@ def test_faults_get_one_line(evaluate, arguments, cause):
         ("S -> a [1.0]", "put it in quotes"),
         ("S -> S 'a' [1.0]", "never reaches a word"),
         ("S -> 'a' [0.5] | [0.5]", "empty"),
-        ("", "No productions"),
+        ("", "no rules"),
     ],
 )
 def test_faulty_grammars(evaluate, grammar, cause):
@@ -231,16 +230,3 @@ def test_help_and_decoding_import_little():
         [sys.executable, "-c", script], cwd=ROOT, check=True, capture_output=True
     ).stdout
     assert b"action_beam" in printed and b"surprisal_bits" in printed
-
-
-@pytest.mark.parametrize(
-    "path", sorted(settings.CONFIGS.glob("*/*.yaml")), ids=lambda path: path.stem
-)
-def test_every_config_composes(path):
-    command = "train" if "For train.py" in path.read_text("utf-8") else "evaluate"
-    composed = settings.resolve(command, {path.parent.name: path.stem})
-    if path.parent.name == "experiment":
-        plain = settings.resolve(command, {})
-        assert composed != plain and composed.keys() - plain.keys() <= {"study"}
-    else:
-        assert composed[path.parent.name]["name"] == path.stem

@@ -10,14 +10,14 @@ import torch
 from reference import STRATEGIES, tiny
 
 import rnng
-from decoding import particles
-from decoding.protocol import OPEN
+from decoding import channel
+from decoding.protocol import OPEN, Room
 from decoding.resampling import SCHEMES
 from rnng import Beam, Exact, ParticleFilter
 from rnng.models.network.arena import softmax
 from rnng.models.network.arena.stacks import NetworkArena
-from rnng.models.pcfg.grammar import PCFG
-from rnng.studies.parser import Parser
+from rnng.models.pcfg.model import PCFG
+from rnng.scoring.reader import Reader, ReaderOptions
 
 NPZ = "When the dog {} the vet and his new assistant removed the muzzle"
 DECODERS = [Beam(3), ParticleFilter(4), ParticleFilter(3, 20), ParticleFilter(3, 20, "optimal")]
@@ -31,10 +31,6 @@ B -> S [0.25] | 'y' 'x' A [0.25] | 'y' [0.5]
 
 def bits(model, sentences, decoder, **options):
     return rnng.surprisal(model, sentences, decoder, **options)["surprisal_bits"].to_numpy()
-
-
-def pcfg(text):
-    return PCFG(nltk.PCFG.fromstring(text))
 
 
 @pytest.mark.parametrize(
@@ -55,7 +51,7 @@ def test_exact_values_and_a_wide_beam(grammar, verb, onset, resolution, device):
 
 
 def test_exact_is_a_distribution_under_left_recursion_and_unary_cycles():
-    grammar = pcfg(KNOTTY)
+    grammar = PCFG(KNOTTY)
     for prefix in ("y", "x x", "y y x y"):
         going_on = [bits(grammar, f"{prefix} {word}", Exact())[-1] for word in "xy"]
         ending = bits(grammar, prefix, Exact(), end=True)[-1]
@@ -102,25 +98,19 @@ def test_bounds_change_no_result_on_words_of_many_pieces(english, beam, monkeypa
 
 @pytest.mark.parametrize("decoder", DECODERS)
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_every_tensor_is_made_on_the_arena_s_device(strategy, decoder):
-    parser, words = Parser(tiny(strategy), decoder, runs=2, device="cpu"), [["x", "aby", "y"]]
-    assert parser.arena.device.type == "cpu"
+def test_every_tensor_is_made_on_the_arena_s_device(strategy, decoder, monkeypatch):
+    model, words = tiny(strategy), [["x", "aby", "y"]]
+    arena = model.arena(Room(2**24), torch.device("cpu"), torch.float32)
+    monkeypatch.setattr(model, "arena", lambda *_: arena)
+    reader = Reader(model, decoder, ReaderOptions(runs=2, device="cpu"))
     with torch.device("meta"):  # where a tensor lands that names no device
-        found = parser.decode(words, end=True, state=True, record="all").logp
-    assert (found == parser.decode(words, end=True).logp).all()
+        found = reader.decode(words, end=True, state=True, record=np.ones(4, bool)).logp
+    assert (found == reader.decode(words, end=True).logp).all()
 
 
-def test_a_large_beam_job_takes_spare_memory_only_without_a_budget(monkeypatch):
-    monkeypatch.setattr(Parser, "_default_gib", lambda _: 1e-4)
-    monkeypatch.setattr(Parser, "_spare_bytes", lambda _: 2**20)
-
-    def capacity(n_sentences, **options):
-        parser = Parser(tiny("top_down"), Beam(1), **options)
-        parser.decode([["x"]] * n_sentences)
-        return parser.arena.capacity
-
-    assert capacity(1) == capacity(20, memory_gib=1e-4) < 20 * 60 <= capacity(20) < capacity(1000)
-    assert capacity(1000) == capacity(2000)
+def test_a_large_job_takes_spare_memory():
+    assert [Room(1000, 8000, states).capacity(10) for states in (5, 300, 9000)] == [100, 300, 800]
+    assert Room(1000, 0, 9000).capacity(10) == 100
 
 
 def errors_of_prefix_probability(model, sentence, decoder, exact, runs=20_000, **options):
@@ -149,9 +139,9 @@ def test_the_bias_test_notices_a_missing_weight(monkeypatch):
         ready = advance(*arguments)
         return ready._replace(log_followed=ready.log_followed * 0)
 
-    advance, model = particles.advance, tiny("top_down")
+    advance, model = channel.advance, tiny("top_down")
     exact, _ = reference.enumerate_prefix(model, ["ax", "y"])
-    monkeypatch.setattr(particles, "advance", careless)
+    monkeypatch.setattr(channel, "advance", careless)
     assert errors_of_prefix_probability(model, "ax y", ParticleFilter(1), exact).max() > 10
 
 
@@ -218,7 +208,7 @@ def test_results_ignore_batch_order_memory_and_later_words(name, decoder, device
 
 
 def test_tied_analyses_do_not_depend_on_the_batch():
-    grammar = pcfg(KNOTTY)
+    grammar = PCFG(KNOTTY)
     others = ["y y x y x x", "x x y x", "y x x x y x x", "y"]
     together = rnng.surprisal(grammar, others, Beam(2, 3)).set_index("sentence_id")[
         "surprisal_bits"
@@ -280,13 +270,13 @@ def test_the_mean_is_over_living_runs():
 
 
 def test_a_grammars_own_words_are_never_split():
-    grammar = pcfg("S -> 'the' 'cannot' '$5' 'etc.' [0.25] | 'the' 'cannot' ',' [0.75]")
+    grammar = PCFG("S -> 'the' 'cannot' '$5' 'etc.' [0.25] | 'the' 'cannot' ',' [0.75]")
     found = bits(grammar, ["the cannot $5 etc.", "the cannot,"], Exact())
     assert list(found) == pytest.approx([0, 0, 2, 0, 0, -math.log2(0.75)])
 
 
 def test_state_columns():
-    grammar = pcfg("S -> A 'z' [0.75] | B [0.25]\nA -> 'x' [1.0]\nB -> C 'y' [1.0]\nC -> 'x' [1.0]")
+    grammar = PCFG("S -> A 'z' [0.75] | B [0.25]\nA -> 'x' [1.0]\nB -> C 'y' [1.0]\nC -> 'x' [1.0]")
     table = rnng.surprisal(grammar, "x y", Beam(5), state=True)
     entropy = -(0.75 * math.log2(0.75) + 0.25 * math.log2(0.25))
     assert list(table["entropy_bits"]) == pytest.approx([entropy, 0])

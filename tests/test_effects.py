@@ -8,7 +8,7 @@ import pytest
 
 import rnng
 from rnng import InputError
-from rnng.studies import plots
+from rnng.figures import plots
 
 
 def ready_table(path="ready.csv"):
@@ -37,7 +37,7 @@ def test_effects_of_a_two_by_two(evaluate):
     assert list(table["contrast"]) == ["garden_path"] * 2 + ["interaction"] * 2
     assert list(table["effect"]) == pytest.approx([5, 2.5, 4, 2])
     assert list(table.iloc[0][["lower", "upper", "items"]]) == pytest.approx(
-        [3.8, 6.2, 5], abs=0.21
+        [5 - 2.7764 * 0.5**0.5, 5 + 2.7764 * 0.5**0.5, 5], abs=1e-4
     )
     own = evaluate.table(*options, "contrast=mine: reduced_unambig - unreduced_ambig", "units=nats")
     assert list(own.iloc[0][["contrast", "effect"]]) == ["mine", pytest.approx(1 / np.log(2))]
@@ -196,7 +196,9 @@ def test_reading_times_align_a_models_surprisal(evaluate, english):
     frame.assign(rt=200 + 5 * frame["surprisal_bits"]).sample(frac=1, random_state=0).to_csv(
         "rt.csv"
     )
-    table = evaluate.table("task=reading_times", "input=rt.csv", "decoder.k=1")
+    table = evaluate.table(
+        "task=reading_times", "input=rt.csv", "decoder.k=1", "times.first_position=1"
+    )
     assert list(table["estimate"][:4]) == pytest.approx([5, 0, 0, 0], abs=1e-3)
     frame[frame["position"] != 4].assign(rt=1).to_csv("rt.csv")
     assert "lacks the word before position 5" in evaluate.error(
@@ -219,4 +221,4 @@ def test_plots_draw_the_tables_values(evaluate):
             "upper": 5.0,
         }
     )
-    assert list(plots.effects_by_k(table).axes[0].lines[0].get_ydata()) == [4, 2]
+    assert list(plots.by_k(table, "Effect").axes[0].lines[0].get_ydata()) == [4, 2]

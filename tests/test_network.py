@@ -10,7 +10,7 @@ from hypothesis import given
 from reference import STRATEGIES, assert_match, forests, schedule, tiny, trees
 
 import rnng
-from decoding.protocol import SHIFT, pad
+from decoding.protocol import SHIFT, Room, pad
 from rnng.backend.products import dropout_mask
 from rnng.models.network.arena.softmax import PieceSoftmax
 from rnng.models.network.waves.loss import TreeLoss
@@ -122,7 +122,7 @@ def test_extreme_shapes_in_one_batch(strategy):
 @torch.no_grad()
 def test_arena_matches_stepping(strategy, device, tree):
     model, device = tiny(strategy), torch.device(device)
-    arena = model.arena(2**20, device, torch.float64)
+    arena = model.arena(Room(2**20), device, torch.float64)
     state, stack = arena.start(), reference.Stack(model)
     no, yes = torch.tensor([[False], [True]], device=device)
     for action in reference.oracle(tree, strategy):

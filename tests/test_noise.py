@@ -9,12 +9,12 @@ import pytest
 import torch
 
 import rnng
-from decoding import noise as channels
-from decoding.protocol import END
+from decoding.noise import deletion as channels
+from decoding.protocol import END, Room
 from decoding.randomness import uniform
 from decoding.search import read
 from rnng import DeletionNoise, EditNoise, ParticleFilter
-from rnng.models.pcfg.grammar import PCFG
+from rnng.models.pcfg.model import PCFG
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_structural_forgetting(grammar, wanted, monkeypatch):
         columns, model = itertools.cycle(lost.T), rnng.load(grammar)
         monkeypatch.setattr(channels, "uniform", draw)
         tokens = [*map(model.vocabulary.encode, sentence.split()), END]
-        arena = model.arena(2**28, torch.device("cpu"), torch.float32)
+        arena = model.arena(Room(2**28), torch.device("cpu"), torch.float32)
         decoder = ParticleFilter(10_000, channel=DeletionNoise(0.2))
         for *_, step in read(arena, decoder, [tokens], range(len(lost)), 0):
             bits = -step.logp.numpy() / math.log(2)
@@ -86,7 +86,7 @@ def test_no_noise_is_the_plain_filter(english, noise, scheme):
 
 
 def test_missed_and_inserted_words_match_enumeration():
-    grammar = PCFG(nltk.PCFG.fromstring("S -> 'a' 'long' [0.5] | 'long' 'b' [0.3] | 'b' [0.2]"))
+    grammar = PCFG("S -> 'a' 'long' [0.5] | 'long' 'b' [0.3] | 'b' [0.2]")
     miss, insert, words = 0.3, 0.2, ["a", "b", "long"]
 
     def similarity(meant, seen):

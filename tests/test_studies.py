@@ -11,8 +11,8 @@ from reference import treebank
 
 import rnng
 from rnng import InputError
+from rnng.statistics.brackets import bracket_scores
 from rnng.stimuli import formulas
-from rnng.studies import parsing
 
 VALUES = {"(1;%a%)": 1.0, "(2;%a-b%)": 2.0, "(*;%a%)": 3.0}
 
@@ -98,7 +98,7 @@ def test_syntaxgym(evaluate, metric):
 )
 def test_bracket_scores(guess, scores):
     gold = treebank("(TOP (S (NP-SBJ (NNS cats)) (VP (VBP purr) (PRT (RP on))) (. .)))")
-    found = parsing.bracket_scores(list(gold), list(treebank(guess)))
+    found = bracket_scores(list(gold), list(treebank(guess)))
     precision, recall = scores
     assert list(found.values()) == pytest.approx(
         [*scores, 2 * precision * recall / (precision + recall)]

@@ -11,7 +11,8 @@ from reference import phrases, treebank
 
 from rnng import InputError
 from rnng.treebanks import brackets
-from rnng.treebanks.treebank import Reading, read_treebank
+from rnng.treebanks.conventions import TreebankOptions
+from rnng.treebanks.reading import read_treebank
 from rnng.treebanks.trees import Leaf
 
 WE = "(S (NP (PRP we)) (VP (VBD left)))"
@@ -22,7 +23,9 @@ def read(text, **reading):
     return [str(tree) for tree in treebank(text, **reading)]
 
 
-words = st.text("abé犬#*0%,.'\"-\u00a0", min_size=1, max_size=4).filter(lambda w: not w.isspace())
+words = st.text("abé犬#*0%,.'\"-\u00a0", min_size=1, max_size=4).filter(
+    lambda w: w.strip() not in ("", "*0*")
+)
 any_tree = phrases(
     st.recursive(st.tuples(words, st.sampled_from(["NN", ",", "-LRB-"])).map(Leaf._make), phrases)
 )
@@ -98,17 +101,18 @@ def test_names_that_differ_in_any_byte_stay_apart(names, in_slices):
     with pytest.MonkeyPatch.context() as patch:
         if in_slices:
             patch.setattr(brackets, "_SLICE", 50)
-            patch.setattr("rnng.treebanks.treebank._GROUP", 2)
+            patch.setattr("rnng.treebanks.cleaning._GROUP", 2)
         bank = treebank("\n".join(trees))
     assert list(map(str, bank)) == trees
     # Ties in a vocabulary fall in this order.
     assert list(bank.word_counts()) == list({w: 0 for name in names for w in (name, name + "a")})
 
 
-def test_lemmas_are_cut_on_request():
+def test_hyphenated_lemmas_are_cut_unless_the_user_says_no():
     text = "(IP (N menn-maður) (N a-b-a-b) (, ---) (, ,-,))"
-    assert read(text, cut_lemmas=True) == ["(IP (N menn) (N a-b) (, -) (, ,))"]
-    assert read(text) == [text]
+    assert read(text) == read(text, cut_lemmas=True) == ["(IP (N menn) (N a-b) (, -) (, ,))"]
+    assert read(text, cut_lemmas=False) == [text]
+    assert read("(NP (JJ well-known) (NN poet))", cut_lemmas=True) == ["(NP (JJ well) (NN poet))"]
 
 
 @pytest.mark.parametrize(
@@ -171,11 +175,11 @@ def test_other_conventions(shared):
     folder = shared / "treebanks" / "formats"
     with pytest.raises(InputError, match=r"masc-non-fiction.mrg, line \d+: .* too many"):
         read_treebank(folder / "masc-non-fiction.mrg")
-    masc = read_treebank(folder / "masc-*", Reading(skip_bad=True))
-    assert any("skipped 1 bad" in note for note in masc.skipped)
+    masc = read_treebank(folder / "masc-*", TreebankOptions(skip_bad=True))
+    assert any("skipped 1 bad" in note for note in masc.notes)
     assert masc.word_counts()["-LRB-"] > 240
     assert not [word for word in masc.word_counts() if word[0] in "<{*"]
-    icelandic = read_treebank(folder / "icepahc-firstgrammar.psd", Reading(cut_lemmas=True))
+    icelandic = read_treebank(folder / "icepahc-firstgrammar.psd", TreebankOptions(cut_lemmas=True))
     assert [leaf.word for leaf in next(iter(icelandic)).leaves()][:3] == ["Í", "flestum", "löndum"]
     for bank in (icelandic, read_treebank(folder / "keyaki-Sendai_Music.psd")):
         markup = [

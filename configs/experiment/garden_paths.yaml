@@ -1,6 +1,8 @@
 # @package _global_
 # For evaluate.py: garden-path effects for each decoder, memory size and model.
-task: effects
+defaults:
+  - override /task: effects
+
 input: garden_paths
 output: runs/garden_paths   # a folder, for the table, the figures and report.html
 runs: 100

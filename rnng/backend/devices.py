@@ -70,6 +70,19 @@ def _say_once(message: str) -> None:
     log.warning("%s", message)
 
 
+def memory_budget(device: torch.device, gib: float | None) -> tuple[int, int]:
+    """Bytes for decoding, and what a large job may take instead where the user has set none.
+
+    A round of search costs the host the same at any size, so a GPU should get few, large chunks.
+    """
+    if gib is not None:
+        return int(gib * 2**30), 0
+    if device.type != "cuda":
+        return 2 * 2**30, 0
+    free, total = torch.cuda.mem_get_info(device)
+    return int(min(6 * 2**30, 0.6 * total)), int(0.3 * free)
+
+
 def describe(device: torch.device) -> str:
     if device.type != "cuda":
         return device.type

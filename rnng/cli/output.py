@@ -1,107 +1,73 @@
 """Where results go: standard output, files with their settings beside them, and W&B."""
 
+import io
 import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
-import torch
-from xopen import xopen
 
-import rnng
-from rnng.cli.settings import Settings
-from rnng.errors import InputError, require_choice
-from rnng.files import hash_files, replacing, suffix, write_bytes
-from rnng.stimuli.tables import SETTINGS_ENDING, TABLE_ENDINGS, write_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from rnng.configuration.composing import Settings
+from rnng.errors import InputError
+from rnng.files import SETTINGS_ENDING, suffix, write_bytes, writing
+from rnng.tasks.task import Call
 
 log = logging.getLogger(__name__)
 
-
-@dataclass
-class Result:
-    table: pd.DataFrame
-    lines: list[str] | None = None  # trees, which are written in place of a table
-    profile: pd.DataFrame = field(default_factory=pd.DataFrame)
-    figure: "Figure | None" = None
-    notes: dict[Any, Any] = field(default_factory=dict)
+TABLE_ENDINGS = (".tsv", ".csv", ".xlsx")
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
-def provenance(settings: Settings, model_sha256: str, inputs: Sequence[Path]) -> dict[str, Any]:
-    return {
-        "settings": settings,
-        "model_sha256": model_sha256,
-        "inputs_sha256": {str(path): hash_files([path]) for path in inputs if path.is_file()},
-        "versions": {"rnng": rnng.__version__, "torch": str(torch.__version__)},
-    }
+def path_of(settings: Settings) -> Path | None:
+    name = settings.values.get("output")
+    return Path(str(name)).expanduser() if name else None
 
 
-def check_outputs(settings: Settings, sources: Sequence[Path]) -> None:
-    paths = [
-        Path(settings[name]).expanduser()
-        for name in ("output", "plot", "analyses")
-        if settings[name]
-    ]
-    if settings["plot"]:
-        require_choice(
-            "plot's ending", Path(settings["plot"]).suffix.lower(), (".png", ".pdf", ".svg")
-        )
-    if settings["output"] and suffix(settings["output"]) in (".xls", ".ods", ".json"):
-        raise InputError(
-            f"output={settings['output']}: end the name in {', '.join(TABLE_ENDINGS)}."
-        )
-    if (settings["output"] or "").endswith(("/", os.sep)):
-        raise InputError(f"output={settings['output']} is a folder: name a file in it.")
-    check_paths(paths, sources)
+def check(settings: Settings, call: Call) -> None:
+    """Refuse, before any work, an output that cannot be written."""
+    if (path := path_of(settings)) is None:
+        return
+    if suffix(path) in (".xls", ".ods", ".json"):
+        raise InputError(f"output={path}: end the name in {', '.join(TABLE_ENDINGS)}.")
+    if str(settings.values["output"]).endswith(("/", os.sep)):
+        raise InputError(f"output={settings.values['output']} is a folder: name a file in it.")
+    call.check_outputs(path)
 
 
-def check_paths(paths: Sequence[Path], sources: Sequence[Path]) -> None:
-    """Refuse, before any work, what would fail or do harm after it."""
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise InputError("Two outputs have the same path: give each its own.")
-    for path in paths:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder: name a file, such as {path / 'result.tsv'}.")
-        if path.is_file() and any(source.is_file() and path.samefile(source) for source in sources):
-            raise InputError(f"{path} is also an input, and would be lost: name another output.")
-        parent = next(folder for folder in path.absolute().parents if folder.exists())
-        is_stream = path.exists() and not path.is_file()
-        if not is_stream and not (parent.is_dir() and os.access(parent, os.W_OK)):
-            raise InputError(
-                f"Cannot write {path}: {parent} is not a folder that you may write in."
-            )
-
-
-def deliver(result: Result, settings: Settings, origin: Callable[[], dict[str, Any]]) -> None:
-    output = settings["output"] and Path(settings["output"]).expanduser()
-    if result.lines is None or (output and suffix(output) in TABLE_ENDINGS):
-        write_table(result.table, output)
-    elif output:
-        with (
-            replacing(output) as temporary,
-            xopen(temporary, "w", encoding="utf-8", threads=0) as file,
-        ):
-            file.writelines(f"{line}\n" for line in result.lines)
+def deliver(
+    table: pd.DataFrame,
+    trees: list[str] | None,
+    settings: Settings,
+    origin: dict[str, Any],
+    others: Sequence[Path],
+) -> None:
+    """Trees take the place of the table, unless the output is named like one."""
+    path, unfit = path_of(settings), None
+    if path and suffix(path) == ".xlsx" and (unfit := _too_large_for_excel(table)):
+        path = _unused(path.with_name(f"{path.name}.tsv"))  # the work is done, and must not be lost
+    if trees is None or (path and suffix(path) in TABLE_ENDINGS):
+        write_table(table, path)
+    elif path:
+        with writing(path) as file:
+            file.writelines(f"{tree}\n" for tree in trees)
     else:
-        sys.stdout.writelines(f"{line}\n" for line in result.lines)
-    figures = []
-    if result.figure:
-        from rnng.studies import plots
+        sys.stdout.writelines(f"{tree}\n" for tree in trees)
+    for written in filter(Path.is_file, [*([path] if path else []), *others]):
+        write_settings(written, origin)
+        log.info("Wrote %s", written)
+    log_to_wandb(settings, table, others)
+    if unfit:
+        raise InputError(f"A workbook cannot hold {unfit}, so the whole table is in {path}.")
 
-        figures.append(Path(settings["plot"]).expanduser())
-        plots.save(result.figure, figures[0])
-    for name in ("output", "plot", "analyses"):
-        if settings[name] and (path := Path(settings[name]).expanduser()).is_file():
-            write_settings(path, origin() | result.notes)
-            log.info("Wrote %s", path)
-    log_to_wandb(settings, result.table, figures)
+
+def _unused(path: Path) -> Path:
+    return _unused(path.with_name(f"{path.stem}_.tsv")) if path.exists() else path
 
 
 def write_settings(beside: Path, origin: dict[str, Any]) -> None:
@@ -109,25 +75,68 @@ def write_settings(beside: Path, origin: dict[str, Any]) -> None:
     write_bytes(f"{beside}{SETTINGS_ENDING}", text.encode(errors="backslashreplace"))
 
 
+def write_table(table: pd.DataFrame, path: Path | None) -> None:
+    """TSV, unless the name ends in .csv or .xlsx. With no path, to standard output."""
+    options = {"index": False, "float_format": "%.8g", "lineterminator": "\n"}
+    if path is None:
+        table.to_csv(sys.stdout, sep="\t", **options)
+    elif suffix(path) == ".xlsx":
+        with writing(path, binary=True) as file:
+            file.write(_workbook(table))
+    else:
+        with writing(path) as file:
+            table.to_csv(file, sep="," if suffix(path) == ".csv" else "\t", **options)
+
+
+def _too_large_for_excel(table: pd.DataFrame) -> str | None:
+    if len(table) > _EXCEL_ROWS or len(table.columns) > _EXCEL_COLUMNS:
+        return f"{len(table):,} rows of {len(table.columns):,} columns"
+    for name, cells in table.select_dtypes(["object", "string"]).items():
+        # Excel counts in UTF-16, where one character may take two places.
+        longest = max((len(str(c).encode("utf-16-le")) // 2 for c in cells.unique()), default=0)
+        if longest > _EXCEL_CHARACTERS:
+            return f"a cell of {longest:,} characters in {name}"
+    return None
+
+
+def _workbook(table: pd.DataFrame) -> bytes:
+    import xlsxwriter
+
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([table.columns, *table.astype(object).to_numpy().tolist()]):
+            for place, cell in enumerate(cells):
+                if isinstance(cell, str) or (isinstance(cell, float) and np.isinf(cell)):
+                    sheet.write_string(row, place, str(cell))  # never a formula or a link
+                elif isinstance(cell, list | dict):
+                    sheet.write_string(row, place, json.dumps(cell))
+                elif not pd.isna(cell):
+                    sheet.write(row, place, cell)
+    return content.getvalue()
+
+
 def log_to_wandb(settings: Settings, table: pd.DataFrame, files: Sequence[Path]) -> None:
-    options = settings["logger"]
-    if options["name"] != "wandb":
+    if not (options := settings.options().get("logger")):
         return
     import wandb
 
     try:
         run = wandb.init(
-            project=options["project"],
-            entity=options["entity"],
-            mode="offline" if options["offline"] else None,
-            config=settings,
+            project=options.project,
+            entity=options.entity,
+            mode="offline" if options.offline else None,
+            config=settings.recorded(),
         )
     except wandb.errors.Error as error:
         raise InputError(f"W&B: {error} Log in, or give logger.offline=true.") from None
-    with run:
-        logged: dict[str, Any] = {
-            "table": wandb.Table(dataframe=table.astype(object).where(table.notna(), None))
-        }
+    with tempfile.TemporaryDirectory() as scratch, run:
+        logged: dict[str, Any] = {}
+        if len(table) <= wandb.Table.MAX_ROWS:
+            logged["table"] = wandb.Table(dataframe=table.astype(object).where(table.notna(), None))
+        else:  # W&B would show only the first rows of a table, but keeps a file whole
+            write_table(table, Path(scratch, "table.tsv"))
+            run.log_artifact(Path(scratch, "table.tsv"), name="table", type="result")
         for path in files:
             if path.suffix == ".png":
                 logged[path.stem] = wandb.Image(str(path))

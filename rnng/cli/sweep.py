@@ -1,187 +1,124 @@
-"""Sweeps: run the cells that are not finished, through a Hydra launcher, into one table."""
+"""Runs the cells of a sweep that are not finished, and keeps each one's result."""
 
 import json
 import logging
-import os
-import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import hydra
 import pandas as pd
-from hydra.errors import HydraException
 
-from rnng.cli.main import show_logs
-from rnng.cli.output import Result, check_outputs, deliver
-from rnng.cli.settings import Settings, expand, flatten, resolve
-from rnng.cli.tasks import Job
+import decoding
+from rnng.cli import launching
+from rnng.cli.calls import Calls
+from rnng.configuration.composing import Composer, Settings
 from rnng.errors import InputError
-from rnng.files import hash_files, sha256, write_bytes
-from rnng.studies.surprisal import beside
+from rnng.files import DATA, code_hash, list_results, listed_results, sha256, write_bytes
+from rnng.models.loading import load
+from rnng.tasks.task import Call, Result
 
 log = logging.getLogger(__name__)
 
-Overrides = dict[str, str]
-_PACKAGES = Path(__file__).resolve().parents[2]
-_NOT_IN_RESULTS = ("output", "logger", "device", "memory_gib", "study")
-
-
-def split_launcher(overrides: Overrides) -> tuple[Overrides, list[str]]:
-    """Our options, and Hydra's own."""
-    hydras = {key for key in overrides if key.startswith(("hydra.", "hydra/"))}
-    ours = {key: value for key, value in overrides.items() if key not in hydras}
-    return ours, [f"{key}={value}" for key, value in overrides.items() if key in hydras]
-
-
-def sweep_evaluation(overrides: Overrides) -> None:
-    overrides, launcher = split_launcher(overrides)
-    cells = expand(overrides)
-    swept = [key for key in overrides if len({cell[key] for cell in cells}) > 1]
-    cells = _applicable(cells)
-    settings = [resolve("evaluate", cell) for cell in cells]
-    first = settings[0]
-    if first["plot"] or first["analyses"]:
-        raise InputError("A sweep writes one table: leave out plot and analyses, or -m.")
-    if launcher and not first["output"]:
-        raise InputError(
-            "A sweep with a launcher needs output=FILE, on a disk that the jobs share."
-        )
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(f"{first['output']}.cells" if first["output"] else scratch).expanduser()
-        sweep = Sweep(settings, folder)
-        check_outputs(first, sweep.sources)
-        results = sweep.run(launcher)
-    labels = [{key: _setting(cell, key) for key in swept if key != "shard"} for cell in settings]
-    table = stacked(labels, [result.table for result in results])
-    deliver(Result(table), first, lambda: {"cells": sweep.origins})
-
-
-def _setting(settings: Settings, key: str) -> Any:
-    values = dict(flatten(settings))
-    return values.get(key, values.get(f"{key}.name"))
-
-
-def _applicable(cells: list[Overrides]) -> list[Overrides]:
-    """Drop `decoder.m` and its like from the cells whose decoder lacks it, then drop repeats."""
-    known = [
-        dict(flatten(resolve("evaluate", {g: cell[g] for g in ("decoder", "noise") if g in cell})))
-        for cell in cells
-    ]
-    somewhere = {key for keys in known for key in keys}
-    trimmed = [
-        tuple((key, value) for key, value in cell.items() if key in keys or key not in somewhere)
-        for cell, keys in zip(cells, known, strict=True)
-    ]
-    return [dict(cell) for cell in dict.fromkeys(trimmed)]
-
-
-def stacked(labels: Sequence[dict[str, Any]], tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """The tables one under another, with their settings as the first columns."""
-    settings = pd.DataFrame(list(labels), dtype=object).infer_objects().convert_dtypes()
-    settings = settings.loc[settings.index.repeat([len(table) for table in tables])]
-    joined = beside(pd.concat(tables, ignore_index=True), settings)
-    return joined[[*settings.columns, *joined.columns.drop(settings.columns)]]
+_NOT_IN_RESULTS = ("output", "logger", "device", "memory_gib", "progress", "study")
 
 
 class Sweep:
-    """A cell is finished if the folder holds a result for its settings, model, inputs and code."""
+    """Making this checks every cell, and reads each model and input once for all of them."""
 
-    def __init__(self, cells: list[Settings], folder: Path) -> None:
-        self.cells, self.folder = cells, folder.absolute()
-        self.origins, self.paths, self.sources = [], [], []
-        code = hash_files(
-            sorted(f for p in ("rnng", "decoding") for f in (_PACKAGES / p).rglob("*.py"))
-        )
-        for settings in cells:
-            job = Job(settings)  # checks every cell before any runs
-            decisive = {key: value for key, value in settings.items() if key not in _NOT_IN_RESULTS}
-            identity = [job.provenance | {"settings": decisive}, "study" in settings, code]
-            self.origins.append(job.provenance)
-            self.paths.append(self.folder / f"{sha256(json.dumps(identity).encode())[:20]}.json")
-            self.sources += job.sources
+    def __init__(
+        self, composer: Composer, cells: list[Settings], labels: list[dict[str, Any]], calls: Calls
+    ) -> None:
+        self.composer, self.cells, self.labels = composer, cells, labels
+        self.calls = [calls.prepare(settings) for settings in cells]
 
-    def run(self, launcher: list[str]) -> list[Result]:
-        pending = [
-            cell for cell in zip(self.cells, self.paths, strict=True) if not cell[1].exists()
+    def run(self, folder: Path | None) -> list[Result]:
+        """A cell is finished if it has a result for its settings, model, inputs and code."""
+        is_remote = launching.has_launcher(self.cells[0])
+        if folder is None:
+            if is_remote:
+                raise InputError("A launcher needs output=FILE, on a disk that the jobs share.")
+            with tempfile.TemporaryDirectory() as scratch:
+                return self.run(Path(scratch, "cells"))
+        code = code_hash(DATA.parent, Path(decoding.__file__).parent)
+        paths = [
+            folder.absolute() / f"{_identity(settings, call, code)}.json"
+            for settings, call in zip(self.cells, self.calls, strict=True)
         ]
+        results = list(map(_read_cell, paths))
+        pending = [i for i, result in enumerate(results) if result is None]
         log.info(
-            "%d cells, of which %d are already finished.",
-            len(self.cells),
-            len(self.cells) - len(pending),
+            "%d cells, of which %d are already finished.", len(paths), len(paths) - len(pending)
         )
-        launch([partial(_run_cell, *cell) for cell in pending], launcher, self.folder / "jobs")
-        return [_read_cell(path) for path in self.paths]
-
-
-def _run_cell(settings: Settings, path: Path) -> None:
-    result = Job(settings).run()
-    stored = [
-        {"types": frame.dtypes.astype(str).to_dict(), "columns": frame.to_dict("list")}
-        for frame in (result.table, result.profile)
-    ]
-    write_bytes(path, json.dumps(stored).encode())
-
-
-def _read_cell(path: Path) -> Result:
-    table, profile = (
-        pd.DataFrame(stored["columns"]).astype(stored["types"])
-        for stored in json.loads(path.read_bytes())
-    )
-    return Result(table, profile=profile)
-
-
-def sweep_training(overrides: Overrides) -> None:
-    """Each cell trains into a folder of its own under `output`, named for its settings."""
-    overrides, launcher = split_launcher(overrides)
-    cells = expand(overrides)
-    swept = [key for key in overrides if len({cell[key] for cell in cells}) > 1]
-    settings = [resolve("train", cell) for cell in cells]
-    if not settings[0]["output"]:
-        raise InputError("A sweep needs output=FOLDER, under which each model gets its own.")
-    folder = Path(settings[0]["output"]).expanduser()
-    for cell, each in zip(cells, settings, strict=True):
-        each["output"] = str(folder / "_".join(f"{key}-{cell[key]}" for key in swept))
-    launch([partial(_train, each) for each in settings], launcher, folder.absolute() / "jobs")
-
-
-def _train(settings: Settings) -> None:
-    from rnng.training.run import train
-
-    train(settings)
-
-
-def launch(jobs: list[Callable[[], None]], launcher: list[str], folder: Path) -> None:
-    """A Hydra multirun over the jobs' numbers, so that any list of cells suits any launcher."""
-    if not jobs:
-        return
-
-    def run_job(config: Any) -> None:
-        show_logs()
-        log.info("Cell %d of %d", config.job + 1, len(jobs))
-        jobs[config.job]()
-
-    quoted = str(folder).replace("'", "\\'").replace("${", "\\${")
-    arguments = [
-        "--multirun",
-        f"+job=range({len(jobs)})",
-        f"hydra.sweep.dir='{quoted}'",
-        "hydra/job_logging=none",
-        "hydra/hydra_logging=none",
-        "hydra.output_subdir=null",
-        *launcher,
-    ]
-    # Jobs in other processes must find this copy of the package, installed or not.
-    search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(_PACKAGES)]))
-    # Hydra takes its arguments from the process, and hides exceptions unless told not to.
-    with (
-        patch.object(sys, "argv", [sys.argv[0], *arguments]),
-        patch.dict("os.environ", HYDRA_FULL_ERROR="1", PYTHONPATH=search_path),
-    ):
+        list_results(folder.parent, sorted({folder.name, *listed_results(folder.parent)}))
+        jobs: list[launching.Job] = [
+            partial(_run_cell, _Remote.of(self.calls[i]) if is_remote else self.calls[i], paths[i])
+            for i in pending
+        ]
         try:
-            hydra.main(config_path=None, version_base="1.3")(run_job)()
-        except HydraException as error:
-            raise InputError(f"Hydra: {error}") from None
+            launching.launch(jobs, self.composer, self.cells[0], folder / "jobs")
+        except launching.UnfinishedError as error:
+            names = list(map(launching.name_of, self.labels))
+            progress = launching.progress_of(
+                names, [_read_cell(path) is not None for path in paths]
+            )
+            raise InputError(f"{error} {progress} Repeat the command to run the rest.") from None
+        for i in pending:
+            results[i] = _read_cell(paths[i])
+        if any(result is None for result in results):
+            raise InputError(f"A result in {folder} cannot be read back: repeat the command.")
+        return [result for result in results if result is not None]
+
+
+def _identity(settings: Settings, call: Call, code: str) -> str:
+    decisive = {key: value for key, value in settings.values.items() if key not in _NOT_IN_RESULTS}
+    read = [call.model and call.model.sha256, call.inputs_sha256]
+    return sha256(json.dumps([decisive, read, code]).encode())[:20]
+
+
+@dataclass
+class _Remote:
+    """A call for another machine. It carries its inputs, but only its model's name and hash."""
+
+    call: Call
+    model_name: str
+    model_sha256: str
+
+    @classmethod
+    def of(cls, call: Call) -> "_Remote":
+        assert call.model
+        bare = Call(call.task, call.arguments | {"model": None}, None, call.files)
+        return cls(bare, call.model.name, call.model.sha256)
+
+    def run(self) -> Result:
+        model = self.call.arguments["model"] = load(self.model_name)
+        if model.sha256 != self.model_sha256:
+            raise InputError(
+                f"The model {model.name} has changed since the sweep began: repeat it."
+            )
+        return self.call.run()
+
+
+def _run_cell(call: Call | _Remote, path: Path) -> None:
+    result = call.run()
+    frames = {
+        name: {"types": frame.dtypes.astype(str).to_dict(), "columns": frame.to_dict("list")}
+        for name, frame in ({"": result} | result.details).items()
+    }
+    content = json.dumps([frames, result.trees, result.provenance]).encode()
+    write_bytes(path, sha256(content).encode() + b"\n" + content)
+
+
+def _read_cell(path: Path) -> Result | None:
+    """None if it is missing or damaged."""
+    checksum, _, content = (path.read_bytes() if path.exists() else b"").partition(b"\n")
+    if checksum != sha256(content).encode():
+        return None
+    stored, trees, provenance = json.loads(content)
+    frames = {
+        name: pd.DataFrame(each["columns"]).astype(each["types"]) for name, each in stored.items()
+    }
+    result = Result.of(frames.pop(""), trees=trees, details=frames)
+    result.provenance = provenance
+    return result

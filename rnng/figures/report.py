@@ -14,7 +14,7 @@ def write(
     path: Path,
     table: pd.DataFrame,
     pictures: dict[Path, str],
-    options: dict[str, str],
+    command: list[str],
     runs: int,
     m: int,
 ) -> None:
@@ -30,7 +30,7 @@ def write(
     )
     wide = cells.pivot_table("shown", ["model", "decoder", "k"], "heading", "first", sort=False)
     page = template.render(
-        command=shlex.join(["python", "evaluate.py", *(f"{k}={v}" for k, v in options.items())]),
+        command=shlex.join(["python", "evaluate.py", *command]),
         pictures=[
             (base64.b64encode(file.read_bytes()).decode(), text) for file, text in pictures.items()
         ],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from decoding.protocol import ArenaFullError
+from decoding.protocol import ArenaFullError, Room
 from rnng.backend.buffers import reserve
 
 BELOW = 0
@@ -24,12 +24,12 @@ class Elements:
         n_fields: int,
         n_pointers: int,
         columns: Sequence[tuple[int, torch.dtype]],
-        n_bytes: int,
+        room: Room,
         device: torch.device,
     ) -> None:
         columns = [(n_fields, torch.long), *columns]
         each = sum(width * dtype.itemsize for width, dtype in columns)
-        self.capacity = max(2, min(n_bytes // each, _MOST_ELEMENTS))
+        self.capacity = max(2, min(room.capacity(each), _MOST_ELEMENTS))
         self.links, *self.columns = (
             reserve(self.capacity, width, dtype=dtype, device=device) for width, dtype in columns
         )

@@ -4,10 +4,13 @@ import os
 from pathlib import Path
 
 from rnng.errors import InputError
-from rnng.files import DATA, PathLike, suffix
+from rnng.files import DATA, File, PathLike, suffix
 from rnng.models import storage
-from rnng.models.model import Model
 from rnng.models.network import importer
+from rnng.models.pcfg import model as pcfg
+from rnng.models.protocol import Model
+
+DEFAULT = "english"
 
 
 def bundled() -> dict[str, Path]:
@@ -39,13 +42,15 @@ def locate(name: PathLike) -> Path:
     return path.parent if path.name == storage.INDEX else path
 
 
-def load(name: PathLike = "english") -> Model:
+def load(name: PathLike = DEFAULT) -> Model:
     """A bundled model, a model folder, an rnng-pytorch checkpoint or a PCFG."""
     path = locate(name)
+    model: Model
     if path.is_dir():
-        return storage.load(path)
-    if suffix(path) in (".pcfg", ".cfg", ".txt"):
-        from rnng.models.pcfg import grammar as pcfg  # NLTK is slow to import
-
-        return pcfg.load(path)
-    return importer.load(path)
+        model = storage.load(path)
+    elif suffix(path) in (".pcfg", ".cfg", ".txt"):
+        model = pcfg.load(File.read(path))
+    else:
+        model = importer.load(File.read(path))
+    model.name = os.fspath(name)
+    return model

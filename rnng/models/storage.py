@@ -15,7 +15,7 @@ import torch
 
 from rnng.errors import InputError
 from rnng.files import sha256, write_bytes
-from rnng.models.model import RNNG
+from rnng.models.network.model import RNNG
 from rnng.models.network.parameters import Architecture, Network
 from rnng.text.spelling import Spelling
 from rnng.text.vocabulary import deserialize
@@ -32,7 +32,7 @@ def _compact(x: torch.Tensor) -> torch.Tensor:
 
 
 def save(model: RNNG, folder: Path, origin: dict[str, Any]) -> None:
-    """`origin` says how the model was made; nothing reads it back."""
+    """`origin` says how the model was made. Decoding does not depend on it."""
     weights = {name: _compact(x) for name, x in model.network.state_dict().items()}
     parts = {
         "weights": (".safetensors", safetensors.torch.save(weights)),
@@ -52,10 +52,19 @@ def save(model: RNNG, folder: Path, origin: dict[str, Any]) -> None:
         "files": files,
         "origin": origin,
     }
-    write_bytes(folder / INDEX, (json.dumps(index, indent=1, ensure_ascii=False) + "\n").encode())
+    _write_index(folder, index)
     for path in folder.iterdir():
         if _PART.fullmatch(path.name) and path.name not in files.values():
             path.unlink()
+
+
+def amend_origin(folder: Path, facts: dict[str, Any]) -> None:
+    index = json.loads((folder / INDEX).read_bytes())
+    _write_index(folder, index | {"origin": index["origin"] | facts})
+
+
+def _write_index(folder: Path, index: dict[str, Any]) -> None:
+    write_bytes(folder / INDEX, (json.dumps(index, indent=1, ensure_ascii=False) + "\n").encode())
 
 
 def load(folder: Path) -> RNNG:
@@ -77,15 +86,17 @@ def load(folder: Path) -> RNNG:
             safetensors.torch.load(parts["weights"]),
         )
         defining = {key: value for key, value in index.items() if key != "origin"}
-        return RNNG(
+        model = RNNG(
             network,
             vocabulary,
             index["labels"],
             Spelling(**index["spelling"]),
             json.loads(parts["lexicon"]),
             int(index["search_limit"]),
-            sha256(json.dumps(defining, sort_keys=True).encode()),
         )
+        model.sha256 = sha256(json.dumps(defining, sort_keys=True).encode())
+        model.paths = [folder / name for name in (INDEX, *index["files"].values())]
+        return model
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:

@@ -1,12 +1,12 @@
 """SyntaxGym's prediction formulas, and contrasts between conditions. Parsed, never `eval`ed.
 
-`+ -` bind tighter than `< > =`, and those tighter than `& |`. All go left to right.
+`* /` bind tightest, then `+ -`, then `< > =`, and then `& |`. All go left to right.
 """
 
 import operator
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,10 +19,11 @@ _LEVELS: list[dict[str, Callable[[Any, Any], Any]]] = [
     {"&": operator.and_, "|": operator.or_},
     {"<": operator.lt, ">": operator.gt, "=": lambda a, b: np.isclose(a, b, rtol=1e-5, atol=1e-3)},
     {"+": operator.add, "-": operator.sub},
+    {"*": operator.mul, "/": np.divide},
 ]
-_LOGIC, _COMPARISON, _ARITHMETIC = range(3)
+_LOGIC, _COMPARISON, _ARITHMETIC, _SCALING = range(4)
 _CLOSING = {"(": ")", "[": "]"}
-_MOST_SYMBOLS = 200
+_MOST_SYMBOLS = 400
 
 Lookup = Callable[[str], np.ndarray]
 
@@ -32,6 +33,7 @@ class Formula:
     evaluate: Callable[[Lookup], Any]
     is_test: bool  # true or false, and not a number
     atoms: list[str]
+    text: str = ""
 
 
 def prediction(text: str) -> Formula:
@@ -50,7 +52,7 @@ def region_and_condition(atom: str) -> tuple[int | None, str]:
 def contrast(text: str, conditions: Collection[str]) -> Formula:
     names = "|".join(map(re.escape, sorted(conditions, key=len, reverse=True)))
     try:
-        formula = _Reader(text, rf"(?:{names})(?!\w)").whole()
+        formula = _Reader(text, rf"(?:{names})(?!\w|\.\d)").whole()
     except InputError as error:
         raise InputError(
             f"{error} The conditions are {', '.join(sorted(conditions)[:20])}."
@@ -65,8 +67,8 @@ class _Reader:
         self.text = text
         symbols = re.finditer(rf"(?P<atom>{atom})|(?P<number>{_NUMBER})|\w+|\S", text)
         self.rest = [(symbol.lastgroup, symbol[0]) for symbol in symbols][::-1]
-        if len(self.rest) > _MOST_SYMBOLS:
-            self.fail(f"it has over {_MOST_SYMBOLS} symbols")
+        if len(self.rest) > _MOST_SYMBOLS or sum(map(text.count, _CLOSING)) > _MOST_SYMBOLS // 4:
+            self.fail(f"it has over {_MOST_SYMBOLS} symbols, or {_MOST_SYMBOLS // 4} brackets")
 
     def fail(self, reason: str) -> NoReturn:
         raise InputError(f"Cannot read the formula {self.text[:200]!r}: {reason}.")
@@ -75,7 +77,7 @@ class _Reader:
         formula = self.level(_LOGIC)
         if self.rest:
             self.fail(f"{self.rest[-1][1]!r} is out of place")
-        return formula
+        return replace(formula, text=" ".join(self.text.split()))
 
     def level(self, level: int) -> Formula:
         if level == len(_LEVELS):
@@ -90,10 +92,12 @@ class _Reader:
             self.fail(
                 f"{sign!r} needs {'comparisons' if level == _LOGIC else 'numbers'} on both sides"
             )
+        if level == _SCALING and right.atoms and (left.atoms or sign == "/"):
+            self.fail(f"{sign!r} may only scale by a number")
         combine = _LEVELS[level][sign]
         return Formula(
             lambda lookup: combine(left.evaluate(lookup), right.evaluate(lookup)),
-            level != _ARITHMETIC,
+            level < _ARITHMETIC,
             left.atoms + right.atoms,
         )
 

@@ -2,11 +2,10 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from rnng.errors import InputError, require_choice
-from rnng.files import read_text
+from rnng.files import File, composed
 from rnng.stimuli import formulas
 
 METRICS = ("sum", "mean", "median", "range", "max", "min")
@@ -24,6 +23,7 @@ class Suite:
     metric: str
     predictions: list[formulas.Formula]
     sentences: dict[tuple[str, str], list[Region]]  # by item and condition
+    readings: str | None  # as the option of that name takes them
 
     @property
     def critical_region(self) -> int | None:
@@ -32,8 +32,8 @@ class Suite:
         return formulas.region_and_condition(atoms[0])[0] if atoms else None
 
 
-def read_suite(path: Path, encoding: str | None = None) -> Suite:
-    text = read_text(path, encoding)
+def read_suite(file: File, encoding: str | None = None) -> Suite:
+    text, path = file.text(encoding), file.path
     try:
         return _suite(json.loads(text), path.stem)
     except InputError as error:
@@ -57,10 +57,12 @@ def _suite(fields: dict[str, Any], file_name: str) -> Suite:
                 (int(r["region_number"]), r["content"] or "") for r in condition["regions"]
             )
             sentences[key] = [
-                Region(n, names.get(str(n), str(n)), text.strip()) for n, text in texts
+                Region(n, names.get(str(n), str(n)), composed(text.strip())) for n, text in texts
             ]
     if not sentences:
         raise InputError("The suite has no items: add some.")
     written = [p if isinstance(p, str) else p["formula"] for p in fields.get("predictions", [])]
     predictions = [formulas.prediction(text) for text in written]
-    return Suite(str(meta.get("name") or file_name), metric, predictions, sentences)
+    return Suite(
+        str(meta.get("name") or file_name), metric, predictions, sentences, meta.get("readings")
+    )

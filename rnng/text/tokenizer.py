@@ -15,15 +15,9 @@ from typing import NamedTuple
 from anyascii import anyascii
 
 from rnng.text import spelling as marks
+from rnng.text.abbreviations import Abbreviations
 from rnng.text.spelling import UNSPACED, Spelling
 
-_TITLES = "mr mrs ms dr prof st mt sr jr rev gen col lt sgt capt gov sen rep messrs mme mlle vs cf"
-_SHORTENED = "etc inc ltd co corp bros al approx dept ave blvd jan feb aug sept oct nov dec"
-_LEADS_ON = {f"{word}." for word in [*_TITLES.split(), "e.g", "i.e", "v"]}
-_ABBREVIATIONS = _LEADS_ON | {f"{word}." for word in _SHORTENED.split()}
-_BEFORE_NUMBER = {"no.", "fig.", "vol.", "p.", "pp.", "ca.", "c."}
-_OPENERS = {"The", "A", "An", "He", "She", "It", "We", "They", "This", "That", "But", "Then"}
-_INITIALS = re.compile(r"(?:[^\W\d_]{1,2}\.){2,}")
 _CLITIC = re.compile(r"(?i)(?<=\w)(n't|'(?:s|m|d|re|ve|ll))$|(?<=\.)'s$")
 _APOSTROPHE_FIRST = re.compile(r"(?i)'(s|m|d|re|ve|ll|em|til|tis|twas|cause|n'?|\d0s)")
 _FUSED = {"cannot": 3, "gonna": 3, "wanna": 3, "gotta": 3, "lemme": 3, "gimme": 3}
@@ -45,10 +39,12 @@ _ALIASES = {
 _STOPS = {".", "?", "!", "。", "？", "！"}
 _QUOTE_ENDS = {marks.CLOSE_DOUBLE, marks.CLOSE_SINGLE, "」", "』"}
 _CLOSERS = _QUOTE_ENDS | {")", "]", "}", "）"}
+# After a quoted question these start a sentence. Others, such as `I`, may say who asked.
+_AFTER_SPEECH = {"The", "A", "An", "He", "She", "It", "We", "They", "This", "That", "But", "Then"}
 _LONGEST_WORD = 16
 
 
-class Token(NamedTuple):
+class TypedToken(NamedTuple):
     """A token, and the index in its line of the word it is part of."""
 
     text: str
@@ -72,19 +68,24 @@ class Tokenizer:
         """A `closed` lexicon lists every word, as a grammar's does, and none of them is split."""
         self._whole = lexicon.keys() if closed else set()
         self.spelling, self.lexicon, self.knows = spelling, lexicon, knows
+        self._abbreviations = Abbreviations(lexicon, spelling.english)
         self._split = cache(self._split_word)
         self._spell = cache(self._respell)
         self._total = sum(lexicon.values())
 
-    def __call__(self, line: str, tokenize: bool = True, split: bool = True) -> list[list[Token]]:
+    def __call__(
+        self, line: str, tokenize: bool = True, split: bool = True
+    ) -> list[list[TypedToken]]:
         """The line's sentences. Without `tokenize`, each word is one token, as typed."""
         words = words_of(line)
         if not tokenize:
-            tokens = [Token(word, i) for i, word in enumerate(words)]
+            tokens = [TypedToken(word, i) for i, word in enumerate(words)]
             return self._sentences(tokens) if split else [tokens]
         tokens = self._tokens(words)
         sentences = self._sentences(tokens) if split else [tokens]
-        return [[Token(self._spell(text), i) for text, i in sentence] for sentence in sentences]
+        return [
+            [TypedToken(self._spell(text), i) for text, i in sentence] for sentence in sentences
+        ]
 
     def respell(self, tokens: list[str]) -> list[str]:
         """Another treebank's tokens, one for one, with those the model lacks written its way."""
@@ -97,17 +98,21 @@ class Tokenizer:
             spelled.append(token if self.knows(token) else self._spell(_ALIASES.get(plain, plain)))
         return spelled
 
-    def _tokens(self, words: list[str]) -> list[Token]:
-        tokens: list[Token] = []
+    def _tokens(self, words: list[str]) -> list[TypedToken]:
+        tokens: list[TypedToken] = []
+        abbreviations = self._abbreviations
         quote = ""  # the double quote that is open
         for i, word in enumerate(words):
             following = words[i + 1] if i + 1 < len(words) else ""
-            before_number = word.lower() in _BEFORE_NUMBER and following[:1].isdigit()
-            if word in self._whole or (before_number and self.spelling.english):
-                tokens.append(Token(word, i))
+            if word in self._whole:
+                tokens.append(TypedToken(word, i))
                 continue
             parts = self._split(word)
-            last = not following or following in _OPENERS
+            if parts[-1:] == (".",) and len(parts) > 1 and not self._whole:
+                joined = f"{parts[-2]}."
+                if _is_wordy(joined) and abbreviations.is_likely(joined, following):
+                    parts = (*parts[:-2], joined)
+            last = not following or abbreviations.opens_sentence(following)
             for place, part in enumerate(parts):
                 if part == '"':
                     before = any(map(_is_wordy, parts[:place]))
@@ -120,9 +125,12 @@ class Tokenizer:
                 if mark in (marks.OPEN_DOUBLE, marks.CLOSE_DOUBLE):
                     quote = part if mark == marks.OPEN_DOUBLE else ""
                 if last and _is_shortened(part) and _CLOSERS.issuperset(parts[place + 1 :]):
-                    tokens += [Token(text, i) for text in _at_sentence_end(part, following)]
+                    tokens += [
+                        TypedToken(text, i)
+                        for text in abbreviations.at_sentence_end(part, following)
+                    ]
                 else:
-                    tokens.append(Token(mark, i))
+                    tokens.append(TypedToken(mark, i))
         return tokens
 
     def _split_word(self, word: str) -> tuple[str, ...]:
@@ -144,7 +152,7 @@ class Tokenizer:
             return [marks.CLOSE_SINGLE if text == "'" else text]
         if self.spelling.english and _APOSTROPHE_FIRST.fullmatch(text):
             return [text]
-        if text[-1] == "." and not self._is_abbreviation(text):
+        if text[-1] == "." and not self._abbreviations.is_certain(text):
             return [*self._split_text(text[:-1]), "."]
         if text[0] == "'":
             return [marks.OPEN_SINGLE, *self._split_text(text[1:])]
@@ -167,13 +175,6 @@ class Tokenizer:
         if self.spelling.split_hyphens and not prefixed:
             return re.split(r"(?<=\w)(-)(?=\w)", text)
         return [text]
-
-    def _is_abbreviation(self, text: str) -> bool:
-        if _INITIALS.fullmatch(text) or (len(text) == 2 and text.isupper() and text != "I."):
-            return True
-        if self.spelling.english and text.lower() in _ABBREVIATIONS:
-            return True
-        return self.lexicon.get(text, 0) > self.lexicon.get(text[:-1], 0)
 
     def _segment(self, text: str) -> list[str]:
         """The likeliest cut into known words. Unknown characters of one script stay together."""
@@ -210,8 +211,8 @@ class Tokenizer:
         options = (unicodedata.normalize("NFKC", token), plain)
         return next((option for option in options if self.knows(option)), token)
 
-    def _sentences(self, tokens: list[Token]) -> list[list[Token]]:
-        sentences: list[list[Token]] = [[]]
+    def _sentences(self, tokens: list[TypedToken]) -> list[list[TypedToken]]:
+        sentences: list[list[TypedToken]] = [[]]
         lower_case = bool(tokens) and tokens[0].text.islower()
         stop, quoted, begun = "", False, False
         for place, token in enumerate(tokens):
@@ -225,7 +226,8 @@ class Tokenizer:
                 capital = not following[:1].islower() or (lower_case and stop == ".")
                 # In `"Who?" Ana asked.` the sentence goes on.
                 reported = quoted and stop != "." and _is_wordy(token.text)
-                if spaced and fresh and capital and not (reported and following not in _OPENERS):
+                reported = reported and following not in _AFTER_SPEECH
+                if spaced and fresh and capital and not reported:
                     sentences.append([])
                 stop, quoted = "", False
             if token.text in _STOPS and begun:
@@ -246,10 +248,3 @@ def _is_shortened(token: str) -> bool:
 
 def _is_latin(character: str) -> bool:
     return unicodedata.name(character, "").startswith("LATIN")
-
-
-def _at_sentence_end(abbreviation: str, following: str) -> list[str]:
-    """One typed full stop may serve both an abbreviation and its sentence."""
-    if following and abbreviation.lower() in _LEADS_ON:
-        return [abbreviation]
-    return [abbreviation[:-1] if len(abbreviation) == 2 else abbreviation, "."]

@@ -2,9 +2,11 @@
 
 import io
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +16,7 @@ from rnng.errors import InputError
 
 UNKNOWN = "<unk>"
 WORD_END = "▁"
+_CHARACTERS = {1: 128, 2: 1920, 3: 63_488, 4: 1_048_576}  # of each length in UTF-8
 
 
 class Vocabulary(Protocol):
@@ -26,6 +29,10 @@ class Vocabulary(Protocol):
         return [self.encode(token) for token in tokens]
 
     def knows(self, token: str) -> bool: ...
+
+    def spelling_nats(self, token: str) -> float:
+        """What it costs to tell this token from the others that have the same pieces."""
+        return 0.0
 
     def decode(self, pieces: Sequence[int]) -> str: ...
 
@@ -97,6 +104,28 @@ class Subwords(Vocabulary):
     def knows(self, token: str) -> bool:
         return self._unknown not in self.encode(token)
 
+    def spelling_nats(self, token: str) -> float:
+        """One piece stands for any run of unknown characters, and is shared among those runs.
+
+        After each character, the run ends with probability 1/2. A character is of one of UTF-8's
+        four lengths with probability 1/4, and then is any unknown one of that length.
+        """
+        if self.knows(token):
+            return 0.0
+        surfaces = self._processor.encode(token, out_type=str)
+        # Where SentencePiece drops or splits what it cannot read, `_closed` put the piece in.
+        runs = [
+            surface
+            for surface, piece in zip(surfaces, self.encode(token), strict=False)
+            if piece == self._unknown
+        ]
+        return sum(math.log(2 * 4 * self._n_unknown[_length(c)]) for c in "".join(runs) or token)
+
+    @cached_property
+    def _n_unknown(self) -> dict[int, int]:
+        known = Counter(_length(entry) for entry in self.entries if len(entry) == 1)
+        return {length: max(1, n - known[length]) for length, n in _CHARACTERS.items()}
+
     def decode(self, pieces: Sequence[int]) -> str:
         return "".join(self.entries[piece] for piece in pieces).removesuffix(WORD_END) or UNKNOWN
 
@@ -105,6 +134,10 @@ class Subwords(Vocabulary):
 
     def serialize(self) -> tuple[str, bytes]:
         return ".model", self._model
+
+
+def _length(character: str) -> int:
+    return len(character.encode(errors="surrogatepass"))
 
 
 @dataclass

@@ -1,9 +1,12 @@
-"""Keeping the best model, stopping early, and checkpoints that hold no pickles."""
+"""Checkpoints that hold no pickles, and when to write them: by epoch, by time and on a signal."""
 
+import hashlib
 import json
-import logging
-import math
+import signal
+import subprocess
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +16,10 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import CheckpointIO
 
-from rnng.errors import InputError
-from rnng.files import PathLike, replacing
-from rnng.training.module import Learner
-
-log = logging.getLogger(__name__)
+from rnng.errors import InputError, Stopped
+from rnng.files import PathLike, write_bytes
+from rnng.training.data import Position
+from rnng.training.processes import STOP_SIGNALS, handling, slurm_job
 
 
 class SafeCheckpoints(CheckpointIO):
@@ -37,81 +39,119 @@ class SafeCheckpoints(CheckpointIO):
             return [pack(item) for item in value] if isinstance(value, list | tuple) else value
 
         structure = json.dumps(pack(checkpoint))
-        with replacing(path) as temporary:
-            safetensors.torch.save_file(tensors, temporary, {"structure": structure})
+        header = {"structure": structure, "sha256": _checksum(structure, tensors)}
+        write_bytes(path, safetensors.torch.save(tensors, header))
 
     def load_checkpoint(
         self, path: PathLike, map_location: Any = None, weights_only: bool | None = None
     ) -> dict[str, Any]:
         def unpack(value: Any) -> Any:
             if isinstance(value, dict) and "tensor" in value:
-                return file.get_tensor(value["tensor"]).clone()
+                return tensors[value["tensor"]]
             if isinstance(value, dict):
                 return {key: unpack(item) for key, item in value["pairs"]}
             return [unpack(item) for item in value] if isinstance(value, list) else value
 
         try:
             with safetensors.safe_open(path, "pt") as file:
-                return unpack(json.loads(file.metadata()["structure"]))
+                header, names = file.metadata(), file.keys()
+                tensors = {name: file.get_tensor(name).clone() for name in names}
+            found = _checksum(header["structure"], tensors)
+            if header.get("sha256", found) != found:  # the first release wrote none
+                raise ValueError("it does not match its checksum")
+            return unpack(json.loads(header["structure"]))
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
             raise InputError(
-                f"{path} is damaged ({error}): start again with overwrite=true."
+                f"{path} is damaged ({error}): copy it again, or start afresh with overwrite=true."
             ) from None
 
     def remove_checkpoint(self, path: PathLike) -> None:
         Path(path).unlink(missing_ok=True)
 
 
-class Keeper(Checkpoint):
-    """Saves the model when the dev loss improves, and a checkpoint after each whole epoch.
+def _checksum(structure: str, tensors: dict[str, torch.Tensor]) -> str:
+    digest = hashlib.sha256(structure.encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
-    The model goes first: a run killed between the two repeats the epoch and saves it again.
-    """
 
-    def __init__(
-        self, save_model: Callable[[dict[str, Any]], None], path: Path, patience: int, run: Any
+def position_of(checkpoint: dict[str, Any]) -> Position:
+    loop = checkpoint["loops"]["fit_loop"]
+    epochs = loop["epoch_progress"]["current"]
+    batches = loop["epoch_loop.batch_progress"]["current"]
+    within_epoch = epochs["started"] > epochs["processed"]
+    return Position(epochs["processed"], batches["processed"] if within_epoch else 0)
+
+
+class Checkpointer(Checkpoint):
+    """Writes only between steps, where a run can be taken up exactly. A signal waits till then."""
+
+    def __init__(self, path: Path, minutes: float, after_saving: Callable[[], None]) -> None:
+        self.path, self.seconds, self.after_saving = path, 60 * minutes, after_saving
+        self._signal, self._epoch_is_whole = 0, False
+        self._handlers = ExitStack()
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._earlier = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Lightning has just set its own handlers, under which SIGTERM would exit with status 0.
+        heeded = [number for number in STOP_SIGNALS if self._earlier[number] != signal.SIG_IGN]
+        self._handlers.enter_context(handling(heeded, self._note))
+        self._signal = signal.SIGTERM if trainer.received_sigterm else 0
+        self._saved_at = time.monotonic()
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._handlers.close()
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
     ) -> None:
-        self.save_model, self.path, self.patience, self.run = save_model, path, patience, run
-        self.best, self.stale, self.judged_step = math.inf, 0, 0
-        self._epoch_is_whole = False
-        # Marks a model that has no checkpoint yet, and that resuming may therefore replace.
-        self.unfinished = path.with_name("unfinished")
+        self._handlers.close()
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best, "stale": self.stale, "step": self.judged_step, "run": self.run}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        changed = [name for name, value in self.run.items() if state_dict["run"].get(name) != value]
-        if changed:
-            raise InputError(
-                f"Cannot resume: the settings for {', '.join(changed)} differ from the "
-                "checkpoint's. "
-                "Repeat the first command, or give another output."
-            )
-        self.best, self.stale = state_dict["best"], state_dict["stale"]
-        self.judged_step = state_dict["step"]
-
-    @property
-    def out_of_patience(self) -> bool:
-        return self.stale >= self.patience
-
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        assert isinstance(pl_module, Learner)
-        if trainer.sanity_checking:
-            return
-        self.judged_step, self.stale = trainer.global_step, self.stale + 1
-        if pl_module.dev_loss < self.best:
-            self.best, self.stale = pl_module.dev_loss, 0
-            if trainer.is_global_zero:
-                self.save_model({"dev_loss": self.best, "steps": trainer.global_step})
-        trainer.should_stop |= self.out_of_patience
+    def _note(self, number: int, frame: object) -> None:
+        self._signal = number
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        self._epoch_is_whole = batch_idx + 1 == trainer.num_training_batches
+        done, interval = batch_idx + 1, trainer.val_check_batch or 0
+        self._epoch_is_whole = done == trainer.num_training_batches
+        # A resumed run would lack half-summed gradients, and skip a validation that was due.
+        validates = interval > 1 and done % interval == 0
+        if self._epoch_is_whole or validates or done % trainer.accumulate_grad_batches:
+            return
+        is_due = trainer.should_stop or time.monotonic() - self._saved_at > self.seconds
+        self._save_if_wanted(trainer, is_due)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._epoch_is_whole:
+            self._save_if_wanted(trainer, is_due=True)
+
+    def _save_if_wanted(self, trainer: Trainer, is_due: bool) -> None:
+        wishes = [int(self._signal), int(is_due)]
+        if trainer.world_size > 1:  # all processes must do the same
+            together = torch.tensor(wishes, device=trainer.strategy.root_device)
+            wishes = trainer.strategy.reduce(together, reduce_op="max").tolist()
+        if any(wishes):
             trainer.save_checkpoint(self.path, weights_only=False)
-            self.unfinished.unlink(missing_ok=True)
+            self.after_saving()
+            self._saved_at = time.monotonic()
+        if wishes[0]:
+            self._signal = 0
+            self._obey(signal.Signals(wishes[0]), trainer)
+
+    def _obey(self, number: signal.Signals, trainer: Trainer) -> None:
+        if callable(handler := self._earlier[number]) and number != signal.SIGINT:
+            handler(number, None)  # such as submitit's, which requeues the job itself
+            return
+        remedy = "Repeat the command with resume=true to go on"
+        if number.name == "SIGUSR1" and (job := slurm_job()) and trainer.is_global_zero:
+            requeued = subprocess.call(["scontrol", "requeue", job]) == 0
+            remedy = "The job is requeued, and will go on" if requeued else remedy
+        raise Stopped(
+            number,
+            f"{number.name} stopped training after step {trainer.global_step}, before the model "
+            f"was finished. {remedy} from {self.path}.",
+        )

@@ -2,7 +2,6 @@
 
 import math
 import time
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,27 +9,11 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from decoding.randomness import digest
-from rnng.errors import InputError, require_positive, require_whole
+from rnng.errors import InputError
 from rnng.models.network.parameters import Network
 from rnng.models.network.waves.loss import TreeLoss
 from rnng.training.data import Batch
-
-
-@dataclass(frozen=True)
-class Optimization:
-    lr: float
-    warmup_steps: int
-    weight_decay: float
-    clip: float
-    patience: int
-
-    def __post_init__(self) -> None:
-        require_positive("optimizer.lr", self.lr)
-        require_positive("optimizer.clip", self.clip)
-        require_whole("optimizer.warmup_steps", self.warmup_steps, least=0)
-        require_whole("optimizer.patience", self.patience)
-        if self.weight_decay:
-            require_positive("optimizer.weight_decay", self.weight_decay)
+from rnng.training.options import Optimization
 
 
 class Learner(LightningModule):
@@ -38,22 +21,59 @@ class Learner(LightningModule):
         super().__init__()
         self.loss, self.optimization, self.seed = TreeLoss(network), optimization, seed
         self.dev_loss = math.nan
+        self._first_step = 0
+        self._streams: list[Tensor] = []  # each process's random state at the checkpoint
 
     def configure_optimizers(self) -> Any:
         options = self.optimization
         # A fused step unscales float16 gradients itself, which would be too late for clipping.
         fused = getattr(self.trainer.precision_plugin, "scaler", None) is None
-        return torch.optim.AdamW(
+        optimizer = torch.optim.AdamW(
             self.parameters(), options.lr, weight_decay=options.weight_decay, fused=fused
+        )
+        # A checkpoint gives the optimiser its moments, and this run gives it its settings.
+        optimizer.register_load_state_dict_pre_hook(
+            lambda own, stored: stored | {"param_groups": own.state_dict()["param_groups"]}
+        )
+        total = self.trainer.estimated_stepping_batches
+        total = total if total > 0 else math.inf  # a run that only time limits has no decay
+
+        def rate(steps_here: int) -> float:
+            step = self._first_step + steps_here
+            return min(1, (step + 1) / (options.warmup_steps + 1)) * max(0, 1 - step / total)
+
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, rate)
+        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+    def configure_gradient_clipping(self, *arguments: Any, **options: Any) -> None:
+        # Lightning's own clipping refuses a fused optimiser under mixed precision.
+        torch.nn.utils.clip_grad_norm_(self.parameters(), self.optimization.clip, foreach=True)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["lr_schedulers"] = []  # the rate follows from the step
+        state = self._generator().get_state()
+        streams = self.trainer.strategy.all_gather(state.to(self.device)).view(-1, len(state))
+        checkpoint["random_states"] = {self.device.type: [row.clone() for row in streams.cpu()]}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._first_step = checkpoint["global_step"]
+        device_type = self.trainer.strategy.root_device.type
+        self._streams = checkpoint.get("random_states", {}).get(device_type, [])
+
+    def _generator(self) -> torch.Generator:
+        on_gpu = self.device.type == "cuda"
+        return (
+            torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
         )
 
     def teardown(self, stage: str) -> None:
         self.loss.space = None  # Lightning's cycles would keep it into a sweep's next run
 
     def on_train_start(self) -> None:
-        # Asked any earlier, Lightning would start the workers before it has restored the epoch.
-        total = self.trainer.estimated_stepping_batches
-        self._total_steps = total if total > 0 else math.inf  # bounded by time alone: no decay
+        # A run that resumes within an epoch is not told of that epoch's start.
+        self.on_train_epoch_start()
+        if self.global_rank < len(self._streams):
+            self._generator().set_state(self._streams[self.global_rank])
 
     def on_train_epoch_start(self) -> None:
         # With a stream for each epoch, a resumed run draws what an unbroken one would.
@@ -81,12 +101,6 @@ class Learner(LightningModule):
         metrics = {"epoch": self.current_epoch, "train_loss": loss, "sentences_per_second": speed}
         for logger in self.loggers:
             logger.log_metrics(metrics, step=self.global_step)
-
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        options, step = self.optimization, self.global_step
-        warm = min(1, (step + 1) / (options.warmup_steps + 1))
-        optimizer.param_groups[0]["lr"] = options.lr * warm * max(0, 1 - step / self._total_steps)
-        torch.nn.utils.clip_grad_norm_(self.parameters(), options.clip, foreach=True)
 
     def on_validation_epoch_start(self) -> None:
         self._dev = torch.zeros(4, dtype=torch.float64, device=self.device)

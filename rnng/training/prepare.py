@@ -1,6 +1,5 @@
 """From treebank files to everything that the first step needs, cached by content."""
 
-import inspect
 import json
 import zipfile
 from contextlib import suppress
@@ -10,30 +9,19 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from rnng import text, treebanks
-from rnng.errors import InputError, require_choice, require_whole
-from rnng.files import hash_files, replacing, sha256
-from rnng.models.model import LEXICON_SIZE
+from rnng.errors import InputError
+from rnng.files import DATA, code_hash, joint_hash, read_files, replacing, sha256
+from rnng.models.network.model import LEXICON_SIZE
 from rnng.models.network.waves.corpus import Corpus
 from rnng.text.spelling import Spelling
 from rnng.text.vocabulary import Subwords, Vocabulary, Words, deserialize
+from rnng.training.options import DataOptions, VocabularyOptions
+from rnng.treebanks.reading import read_treebank
 from rnng.treebanks.transitions import Strategy
-from rnng.treebanks.treebank import Reading, Treebank, read_treebank
+from rnng.treebanks.treebank import Treebank
 
 _CACHED_RUNS = 8
 _STREAK_BLOCK = 2000  # trees
-
-
-@dataclass(frozen=True)
-class VocabularyOptions:
-    kind: str
-    size: int
-    min_count: int
-
-    def __post_init__(self) -> None:
-        require_choice("vocabulary.kind", self.kind, ("subword", "word"))
-        require_whole("vocabulary.size", self.size)
-        require_whole("vocabulary.min_count", self.min_count)
 
 
 @dataclass
@@ -45,28 +33,27 @@ class Prepared:
     labels: list[str]
     lexicon: dict[str, int]
     limit: int
-    notes: list[str]  # what was left out, for the log
+    notes: list[str]  # what was guessed or left out, for the log
+    summary: str  # of the training trees, likewise
+    fingerprint: str  # of the files and of how they were read
 
 
-@dataclass
 class Preparation:
-    train: list[Path]
-    dev: list[Path]
-    reading: Reading
-    options: VocabularyOptions
-    strategy: Strategy
-
-    def __post_init__(self) -> None:
-        settings = [asdict(self.reading), asdict(self.options), self.strategy.name]
-        contents = [hash_files(self.train), hash_files(self.dev)]
+    def __init__(self, data: DataOptions, options: VocabularyOptions, strategy: Strategy) -> None:
+        self.data, self.options, self.strategy = data, options, strategy
+        self.train = read_files(data.train or DATA / "sample" / "sample.trees")
+        self.dev = read_files(data.dev) if data.dev else []
+        # Stored checkpoints hold this hash, so what goes into it may grow only where it is set.
+        reading = {"tags": data.tags, "cut_lemmas": bool(data.cut_lemmas)}
+        reading |= {"skip_bad": data.skip_bad, "encoding": data.encoding}  # type: ignore[dict-item]
+        settings = [reading, asdict(options), strategy.name, *filter(None, [data.label_parts])]
+        contents = [joint_hash(self.train), joint_hash(self.dev)]
         self.fingerprint = sha256(json.dumps([settings, contents]).encode())
 
     def cached(self) -> Prepared:
-        # The reader's own source is part of the key, so an upgrade never meets a stale entry.
-        readers = sorted(f for p in (text, treebanks) for f in Path(p.__path__[0]).glob("*.py"))
-        code = hash_files([Path(__file__), Path(inspect.getfile(Corpus)), *readers])
-        names = [str(path) for path in self.train + self.dev]
-        key = sha256(json.dumps([self.fingerprint, code, names]).encode())
+        names = [str(file) for file in self.train + self.dev]
+        identity = [self.fingerprint, self.data.cut_lemmas, code_hash(DATA.parent), names]
+        key = sha256(json.dumps(identity).encode())
         path = user_cache_path("rnng") / f"{key[:32]}.npz"
         with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return _read(path)
@@ -79,10 +66,12 @@ class Preparation:
         return prepared
 
     def run(self) -> Prepared:
-        train = read_treebank(self.train, self.reading)
-        train, dev = (
-            (train, read_treebank(self.dev, self.reading)) if self.dev else _hold_out(train)
-        )
+        train = read_treebank(self.train, self.data, self.data.encoding)
+        summary = train.summary()
+        if self.dev:
+            dev = read_treebank(self.dev, self.data, self.data.encoding)
+        else:
+            train, dev = _hold_out(train)
         counts = train.word_counts()
         vocabulary: Vocabulary
         if self.options.kind == "subword":
@@ -94,7 +83,7 @@ class Preparation:
         limit = max(self.strategy.default_limit, *map(self.strategy.longest_streak, blocks))
         train_corpus, dev_corpus = (Corpus.of(bank, vocabulary, labels) for bank in (train, dev))
         frequent = (item for item in counts.most_common(LEXICON_SIZE) if vocabulary.knows(item[0]))
-        notes = train.skipped + dev.skipped
+        notes = train.notes + dev.notes
         if n_skipped := len(dev) - len(dev_corpus.usable):
             unseen = ", ".join(label for label in dev.used_labels() if label not in labels)
             cause = f"labels that training never sees ({unseen})"
@@ -102,9 +91,8 @@ class Preparation:
                 raise InputError(f"Every dev tree has {cause}: give a matching data.dev.")
             notes.append(f"Skipped {n_skipped} dev trees with {cause}.")
         spelling = Spelling.of(counts)
-        return Prepared(
-            train_corpus, dev_corpus, vocabulary, spelling, labels, dict(frequent), limit, notes
-        )
+        plain = (labels, dict(frequent), limit, notes, summary, self.fingerprint)
+        return Prepared(train_corpus, dev_corpus, vocabulary, spelling, *plain)
 
 
 def _modified(path: Path) -> float:
@@ -117,13 +105,14 @@ def _hold_out(treebank: Treebank) -> tuple[Treebank, Treebank]:
     trees = np.arange(len(treebank))
     held = trees[:: max(20, -(-len(trees) // 2000))]
     train = treebank.part(np.setdiff1d(trees, held))
-    train.skipped = [*treebank.skipped, f"No data.dev: {len(held)} training trees are held out."]
+    train.notes = [*treebank.notes, f"No data.dev: {len(held)} training trees are held out."]
     return train, treebank.part(held)
 
 
 def _write(prepared: Prepared, path: Path) -> None:
     ending, vocabulary = prepared.vocabulary.serialize()
     plain = [prepared.labels, prepared.lexicon, prepared.limit, prepared.notes]
+    plain += [prepared.summary, prepared.fingerprint]
     header = json.dumps([ending, asdict(prepared.spelling), *plain]).encode()
     blobs = [np.frombuffer(data, np.uint8) for data in (header, vocabulary)]
     with replacing(path) as temporary:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnng.treebanks.trees import CLOSE, FIRST_LABEL, ranges
+from rnng.treebanks.boundaries import Blocks, divide
+from rnng.treebanks.trees import CLOSE, FIRST_LABEL, WRAPPERS, ranges
 
 _COMMENT = re.compile(r"^(?:\*x\*|#|%|;;|//).*|^/~?\*(?s:.*?)\*~?/", re.MULTILINE)
 _COMMENT_START = re.compile(r"\n(?:\*x\*|#|%|;;|/)")
@@ -53,34 +54,25 @@ class Scan:
     words: list[str]
     labels: list[str]
     faults: list[Fault]
+    n_lost: int  # the words in unbalanced trees and outside any tree
+    recoverable: bool  # whether the trees after an unbalanced one could be found
 
 
 def scan(text: str) -> Scan:
-    word_numbers, label_numbers = _Numbers(), _Numbers()
-    parts, breaks, margins = [], [], []
-    size = 0
-    for data in _slices(text):
-        part, at, opens_line = _symbols(data, word_numbers, label_numbers)
-        parts.append(part)
-        breaks.append(size + at)
-        margins.append(opens_line)
-        size += len(part)
-    words, labels = ([*map(bytes.decode, names)] for names in (word_numbers, label_numbers))
-    symbols, line_starts = np.concatenate(parts), np.concatenate(breaks)
-    del parts
+    symbols, line_starts, margins, words, labels = _all_symbols(text)
     steps = (symbols <= FIRST_LABEL).view(np.int8) - (symbols == CLOSE).view(np.int8)
     depth = np.zeros(len(symbols) + 1, np.int32)  # before each symbol
     np.cumsum(steps, out=depth[1:])
-    blocks = np.unique(np.concatenate([[0], line_starts[np.concatenate(margins)], [len(symbols)]]))
+    n_words = np.count_nonzero(symbols >= 0)
+    division = divide(depth, symbols >= 0, _blocks(symbols, line_starts, margins, labels))
 
     def line(position: np.ndarray | int) -> np.ndarray:
         return np.searchsorted(line_starts, position, side="right")
 
-    spans, broken = _balanced_spans(depth, blocks)
-    faults = [(int(line(position)), reason) for position, reason in broken]
+    faults = [(int(line(position)), reason) for position, reason in division.faults]
     position = None
-    if broken:
-        position = ranges(spans[:, 0], spans[:, 1] - spans[:, 0])
+    if faults:
+        position = ranges(division.spans[:, 0], division.spans[:, 1] - division.spans[:, 0])
         symbols, steps = symbols[position], steps[position]
         depth = np.concatenate([[0], np.cumsum(steps, dtype=np.int32)])
     starts = np.flatnonzero(depth[:-1] == 0)
@@ -91,12 +83,40 @@ def scan(text: str) -> Scan:
         faults += [(int(n), f"{words[w]!r} is outside any tree") for n, w in by_line.items()]
         symbols = np.delete(symbols, starts[stray])
         starts, lines = (starts - np.cumsum(stray))[~stray], lines[~stray]
-    return Scan(symbols, np.append(starts, len(symbols)), lines, words, labels, faults)
+    n_lost = int(n_words - np.count_nonzero(symbols >= 0)) if faults else 0
+    starts = np.append(starts, len(symbols))
+    return Scan(symbols, starts, lines, words, labels, faults, n_lost, division.recoverable)
+
+
+def _all_symbols(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str], list[str]]:
+    """The symbols, each line's first one, the lines that start with a bracket, and the names."""
+    word_numbers, label_numbers = _Numbers(), _Numbers()
+    parts, breaks, margins = [], [], []
+    size = 0
+    for data in _slices(text):
+        part, at, opens_line = _symbols(data, word_numbers, label_numbers)
+        parts.append(part)
+        breaks.append(size + at)
+        margins.append(opens_line)
+        size += len(part)
+    words, labels = ([*map(bytes.decode, names)] for names in (word_numbers, label_numbers))
+    return np.concatenate(parts), np.concatenate(breaks), np.concatenate(margins), words, labels
+
+
+def _blocks(
+    symbols: np.ndarray, line_starts: np.ndarray, margins: np.ndarray, labels: list[str]
+) -> Blocks:
+    edges = np.unique(np.concatenate([[0], line_starts[margins], [len(symbols)]]))
+    firsts = symbols[edges[:-1]]
+    wrappers = [FIRST_LABEL - i for i, label in enumerate(labels) if label in WRAPPERS]
+    # An empty line has no symbol of its own, so it shares its first one with the next line.
+    after_blank = np.isin(edges[:-1], line_starts[1:][np.diff(line_starts) == 0])
+    return Blocks(edges, firsts, np.isin(firsts, wrappers), after_blank)
 
 
 def _slices(text: str) -> Iterator[bytes]:
     """Whole lines without comments. Each slice starts with a line break and ends in spaces."""
-    text = "\n" + text
+    text = "\n" + _with_named_brackets(text)
     if _COMMENT_START.search(text):
         text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     start = 0
@@ -105,6 +125,18 @@ def _slices(text: str) -> Iterator[bytes]:
         stop = len(text) if stop < 0 else stop
         yield text[start:stop].encode() + b" " * _KEY_BYTES
         start = stop
+
+
+def _with_named_brackets(text: str) -> str:
+    """Write a bracket that is a word, as in `(-LRB- \\()` or `(-LRB- ()`, by its name."""
+    if "\\" in text:
+        # Only a file that escapes opening brackets means `\)` as one. Elsewhere `\` is a word.
+        closing = r"\\\)" if "\\(" in text else r"(?<=-RRB- )\\\)(?=\))"
+        text = re.sub(closing, "-RRB-", text.replace("\\(", "-LRB-"))
+    if " ()" in text:
+        text = re.sub(r"(\([^\s()]+ )\(\)", r"\1-LRB-)", text)
+        text = re.sub(r"(\([^\s()]+ )\)\)", r"\1-RRB-)", text)
+    return text.replace("(-RRB- ))", "(-RRB- -RRB-)")
 
 
 def _symbols(data: bytes, words: _Numbers, labels: _Numbers) -> tuple[np.ndarray, ...]:
@@ -133,39 +165,3 @@ def _symbols(data: bytes, words: _Numbers, labels: _Numbers) -> tuple[np.ndarray
     firsts = np.searchsorted(items, breaks)
     firsts -= np.searchsorted(labelled + 1, firsts)
     return np.delete(symbols, labelled + 1), firsts, chars[breaks + 1] == _OPEN
-
-
-def _balanced_spans(depth: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, list[Fault]]:
-    """Group blocks (text between brackets at the left margin) into spans that balance.
-
-    Reading picks up at the next block after a fault. Faults are given by position.
-    """
-    if len(blocks) < 2:
-        return np.zeros((0, 2), int), []
-    level = depth[blocks]
-    lowest = np.minimum.reduceat(depth[1:], blocks[:-1])
-    alone = (level[1:] == level[:-1]) & (lowest >= level[:-1])
-    if alone.all():
-        return np.array([[0, blocks[-1]]]), []
-    lowest_later = np.minimum.accumulate(lowest[::-1])[::-1]
-    # Where trees are not indented, a block is only a line. Elsewhere, joining blocks would
-    # let a missing bracket and a later extra one cancel.
-    outermost = level[:-1] <= 0
-    may_join = alone[outermost].mean() < 0.5 or (level[-1] == 0 and alone[outermost].sum() < 2)
-    spans, faults = [], []
-    first = 0
-    while first < len(alone):
-        last = first
-        while may_join and lowest_later[last] <= level[first] < level[last + 1]:
-            if lowest[last] < level[first] or last + 1 == len(alone):
-                break
-            last += 1
-        if lowest[first : last + 1].min() < level[first]:
-            faults.append((int(blocks[first]), "the tree that starts here has a ')' too many"))
-        elif level[last + 1] > level[first]:
-            faults.append((int(blocks[first]), "the tree that starts here lacks a ')'"))
-            last = first
-        else:
-            spans.append((blocks[first], blocks[last + 1]))
-        first = last + 1
-    return np.array(spans, int).reshape(-1, 2), faults

@@ -14,6 +14,8 @@ import numpy as np
 
 CLOSE, FIRST_LABEL = -1, -2
 DUMMY_TAG = "XX"
+ROOT = "ROOT"  # given to a tree whose top is not a single phrase
+WRAPPERS = {"", ROOT, "TOP", "S1", "VROOT"}  # what files put around a tree
 
 
 class Leaf(NamedTuple):
@@ -37,6 +39,19 @@ class Tree:
 
     def leaves(self) -> list[Leaf]:
         return [node for node in self.walk() if isinstance(node, Leaf)]
+
+    def with_leaves(self, leaves: list[Leaf]) -> "Tree":
+        """Put these in place of the tree's own, in order."""
+        remaining, pending = iter(leaves), [(self, 0)]
+        while pending:
+            phrase, i = pending.pop()
+            if i < len(phrase.children):
+                pending.append((phrase, i + 1))
+                if isinstance(child := phrase.children[i], Tree):
+                    pending.append((child, 0))
+                else:
+                    phrase.children[i] = next(remaining)
+        return self
 
     def __str__(self) -> str:
         parts = []

@@ -1,5 +1,6 @@
 """Read an rnng-pytorch checkpoint (Noji & Oseki 2021) without running its pickled code."""
 
+import io
 import pickle
 import re
 from collections import Counter
@@ -10,8 +11,8 @@ import torch
 from torch import Tensor
 
 from rnng.errors import InputError
-from rnng.files import hash_files
-from rnng.models.model import LEXICON_SIZE, RNNG
+from rnng.files import File
+from rnng.models.network.model import LEXICON_SIZE, RNNG
 from rnng.models.network.parameters import Architecture
 from rnng.models.storage import restore
 from rnng.text.spelling import Spelling
@@ -35,16 +36,17 @@ class _Inert:
         self.state = state
 
 
-def load(path: Path) -> RNNG:
+def load(file: File) -> RNNG:
+    path = file.path
     try:
-        foreign = set(torch.serialization.get_unsafe_globals_in_checkpoint(path))
+        foreign = set(torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(file.data)))
         foreign -= {*_CLASSES, "builtins.int"}
         if foreign:
             _refuse(path, f"pickled {', '.join(sorted(foreign))}")
         stand_ins = [(type("Inert", (_Inert,), {}), name) for name in _CLASSES]
         with torch.serialization.safe_globals([int, *stand_ins]):
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        return _convert(path, checkpoint)
+            checkpoint = torch.load(io.BytesIO(file.data), map_location="cpu", weights_only=True)
+        model = _convert(path, checkpoint)
     except InputError:
         raise
     except (
@@ -59,6 +61,8 @@ def load(path: Path) -> RNNG:
             f"{path} is damaged or is not an rnng-pytorch checkpoint ({type(error).__name__}): "
             "give a model folder, a .pcfg file, or a .pt file that its trainer saved."
         ) from None
+    model.sha256, model.paths = file.sha256, [path]
+    return model
 
 
 def _refuse(path: Path, feature: str) -> NoReturn:
@@ -74,7 +78,7 @@ def _convert(path: Path, checkpoint: dict[str, Any]) -> RNNG:
     if not args.get("fixed_stack"):
         _refuse(path, "the older layout of models trained without --fixed_stack")
     strategy = _STRATEGIES[args["strategy"]]
-    architecture = Architecture(strategy, args["w_dim"], args["h_dim"], args["num_layers"])
+    architecture = Architecture(strategy, args["w_dim"], args["h_dim"], args["num_layers"], 0.0)
     vocabulary, counts = _vocabulary(path, checkpoint["vocab"].state, checkpoint["prepro_args"])
     names = checkpoint["action_dict"].state["i2a"]
     labels = [name[3:-1] for name in names if name.startswith("NT(")]
@@ -86,7 +90,7 @@ def _convert(path: Path, checkpoint: dict[str, Any]) -> RNNG:
     # A subword vocabulary shows how words are written, but not how often.
     lexicon = dict(list(known.items())[:LEXICON_SIZE]) if isinstance(vocabulary, Words) else {}
     limit = STRATEGIES[strategy].default_limit
-    return RNNG(network, vocabulary, labels, Spelling.of(known), lexicon, limit, hash_files([path]))
+    return RNNG(network, vocabulary, labels, Spelling.of(known), lexicon, limit)
 
 
 def _vocabulary(

@@ -1,13 +1,11 @@
-"""The parameters of a stack-only RNNG (Dyer et al. 2016; Kuncoro et al. 2017).
-
-`waves` runs them over known trees, and `arena` runs them one action at a time.
-"""
+"""The parameters of a stack-only RNNG (Dyer et al. 2016; Kuncoro et al. 2017)."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from decoding.options import Options
 from decoding.protocol import OPEN
 from rnng.errors import require_choice, require_rate, require_whole
 from rnng.models.network.lstm import doubled
@@ -18,14 +16,14 @@ FORWARD, BACKWARD, COMPOSE, STACK = range(4)
 
 
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(Options):
     strategy: str = "top_down"
     embedding: int = 256
     hidden: int = 256
     layers: int = 2
-    dropout: float = 0.0
+    dropout: float = 0.45
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         require_choice("model.strategy", self.strategy, STRATEGIES)
         for name in ("embedding", "hidden", "layers"):
             require_whole(f"model.{name}", getattr(self, name))

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from decoding.protocol import LOG_ZERO, NO_PIECE, OPEN, REDUCE, SHIFT
+from decoding.protocol import LOG_ZERO, NO_PIECE, OPEN, REDUCE, SHIFT, Arena, Room
 from decoding.randomness import categorical
 from rnng.backend.products import Linear, blocks, in_blocks
 from rnng.models.elements import BELOW, Elements
@@ -22,14 +22,14 @@ _N_PROBES = 256  # unfinished tokens that show which pieces tend to go on from o
 _LONGEST_SAMPLE = 64  # pieces
 
 
-class NetworkArena:
+class NetworkArena(Arena):
     def __init__(
         self,
         network: Network,
         ends_token: Tensor,
         frequencies: Tensor,
         limit: int,
-        n_bytes: int,
+        room: Room,
         device: torch.device,
         dtype: torch.dtype = torch.float32,
     ) -> None:
@@ -58,7 +58,7 @@ class NetworkArena:
         width, hidden_size = network.architecture.embedding, network.architecture.hidden
         states = [(hidden_size, dtype), (hidden_size, self._exact)] * network.architecture.layers
         columns = [(width, dtype), (width, dtype), (1, self._exact), *states]
-        self._elements = Elements(SYMBOL + 1, OPENER + 1, columns, n_bytes, device)
+        self._elements = Elements(SYMBOL + 1, OPENER + 1, columns, room, device)
         self.capacity, self._links = self._elements.capacity, self._elements.links
         self._vectors, self._contexts, normalisers, *lstm = self._elements.columns
         self._normalisers = normalisers[:, 0]  # of the vocabulary softmax; NaN until needed
@@ -109,8 +109,8 @@ class NetworkArena:
         links[:, HEIGHT].add_(1)
         return links
 
-    def push(self, states: Tensor, actions: Tensor) -> Tensor:
-        return in_blocks(self._push, self._block, states, actions) if len(states) else states
+    def push(self, states: Tensor, columns: Tensor) -> Tensor:
+        return in_blocks(self._push, self._block, states, columns) if len(states) else states
 
     def _push(self, states: Tensor, actions: Tensor) -> Tensor:
         # Every row is made an OPEN first. The few that reduce are then written over.

@@ -1,0 +1,10 @@
+# @package _global_
+# The simulated reader.
+defaults:
+  - run
+  - /decoder: beam # particle, resampling, or exact (PCFGs only)
+  - /noise: none   # edit or deletion, for the particle filters
+  - _self_
+
+input: null            # text, CSV, TSV, .xlsx or SyntaxGym JSON; or the bundled demo or garden_paths
+runs: 1                # simulated readers, for the particle filters

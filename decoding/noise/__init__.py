@@ -1,0 +1,1 @@
+"""Channels that misperceive or forget words. Samples then carry their own guess at the text."""

@@ -1,0 +1,1 @@
+"""From `name=value` arguments to options, through Hydra."""

@@ -1,1 +1,0 @@
-"""Studies: stimulus files, surprisal tables, effects, reading times and pictures."""
