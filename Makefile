@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu-check
 
 demo: .venv/installed
 	@$(BIN)/python evaluate.py input=demo
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+
+# DEVICE=cpu rehearses it. DATA and PEER are folders, and PARTS names some of its parts.
+DEVICE ?= cuda
+gpu-check: .venv/installed
+	@$(BIN)/python -m benchmarks.gpu_check --device $(DEVICE) $(if $(DATA),--data "$(DATA)") \
+		$(if $(PEER),--peer "$(PEER)") $(if $(PARTS),--only $(PARTS))
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -2,19 +2,22 @@
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
-from benchmarks import against_peer, ours_alone
-from benchmarks.harness import Bench
+from benchmarks import against_peer, ours_alone, splitting
+from benchmarks.harness import Bench, say
 
-PARTS = {
+PARTS: dict[str, Callable[[Bench], None]] = {
     "decoding": against_peer.decoding,
-    "training": against_peer.training,
+    "training": lambda bench: say("Training", against_peer.training(bench)),
+    "running_text": against_peer.running_text,
     "preparation": against_peer.preparation,
     "start_up": against_peer.start_up,
     "features": ours_alone.features,
+    "splitting": splitting.splitting,
     "scale": ours_alone.scale,
 }
 

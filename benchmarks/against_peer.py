@@ -9,85 +9,96 @@ from statistics import median
 
 import numpy as np
 import pandas as pd
-from rnng.studies.syntaxgym import NOT_IN_HU_2020
 
 import rnng
-from benchmarks.harness import ROOT, Bench, say
+from benchmarks.harness import ROOT, Bench, Timing, say
+from benchmarks.workload import Workload
 from rnng.models.network.model import RNNG
 from rnng.models.network.waves.corpus import Corpus
 from rnng.models.network.waves.loss import TreeLoss
 from rnng.models.network.waves.schedule import Scheduler
-from rnng.treebanks.treebank import read_treebank
+from rnng.treebanks.reading import read_treebank
+
+_AS_GIVEN = ("tokenize=false", "split=false")
 
 
 def decoding(bench: Bench) -> None:
-    suites, checkpoint = (
-        bench.data / "stimuli/syntaxgym",
-        bench.data / "checkpoints/english_top_down.pt",
-    )
-    tokenizer = rnng.load(checkpoint).tokenizer
+    say("Beam", beam(bench))
+    say("Resampling filter", resampling(bench))
 
-    def tokenised(name: str, source: list[Path]) -> tuple[Path, list[str]]:
-        rows = rnng.read_stimuli(source).rows
-        lines = [" ".join(t.text for t in tokenizer(row.text, split=False)[0]) for row in rows]
-        return bench.write(name, lines), lines
 
-    npz = [suites / "npz_ambig.json"]
-    published = [path for path in sorted(suites.glob("*.json")) if path.stem not in NOT_IN_HU_2020]
-    path, lines = tokenised("beam.txt", published if bench.on_gpu else npz)
-    common = [f"model={checkpoint}", "tokenize=false", "split=false"]
-    beam = bench.evaluate(*common, f"input={path}", "decoder.k=10", "decoder.action_beam=100")
-    ours = pd.read_csv(bench.scratch / "ours.tsv", sep="\t")["surprisal_bits"]
-    say(f"Beam, {len(lines)} sentences, evaluate.py", beam)
-    say(
-        "The same through the Python API",
-        bench.measure("api", [[checkpoint, path, bench.device]] * (1 + bench.repeats)),
+def running_text(bench: Bench) -> None:
+    """Held-out sentences, which share next to no prefixes."""
+    trees = list(read_treebank(bench.data / "treebanks/silver/test.trees.xz"))[:60]
+    say("Beam on running text", beam(bench, [" ".join(x.word for x in t.leaves()) for t in trees]))
+
+
+def beam(bench: Bench, lines: list[str] | None = None) -> str:
+    work = Workload(bench)
+    lines = lines or work.beam_sentences()
+    path = bench.write("beam.txt", lines)
+    ours = bench.evaluate(
+        f"model={work.model}", *_AS_GIVEN, f"input={path}", "decoder.action_beam=100"
     )
-    items, item_lines = tokenised("filter.txt", [suites / "mvrr.json"] * bench.on_gpu + npz)
-    runs = 1000 if bench.on_gpu else 100
-    resampling = bench.evaluate(
-        *common, f"input={items}", "decoder=resampling", "decoder.k=5", f"runs={runs}"
-    )
-    say(f"Resampling filter, {runs} runs of {len(item_lines)} sentences", resampling)
-    if not bench.peer:
-        return
+    say(f"Beam, {len(lines)} sentences of {len(' '.join(lines).split())} tokens, evaluate.py", ours)
+    if not bench.toy:
+        calls = [[work.model, path, bench.device]] * (1 + bench.repeats)
+        say("The same through the Python API", bench.measure("api", calls))
+    result = f"{ours.warm:.2f} s, {ours.gib:.2f} GiB, with {ours.backend}"
+    if not (bench.peer and work.is_public):  # the peer needs the weights in its own format
+        return result
+    peer = _peer_beam(bench, work, lines, path).warm
+    ratios = f"{peer / ours.warm:.0f}×, and {peer / ours.seconds[0]:.0f}× on a first call"
+    return f"{result}; peer {peer:.1f} s: {ratios}"
+
+
+def _peer_beam(bench: Bench, work: Workload, lines: list[str], path: Path) -> Timing:
+    """At its best batch size. Its surprisals must be those that we have just written."""
 
     def call(sentences: Path, batch: int) -> list[object]:
         options = (
-            f"--beam_size 100 --word_beam_size 10 --shift_size 1 --batch_size {batch} "
-            "--block_size 1000"
+            f"--beam_size 100 --word_beam_size 10 --shift_size 1 --batch_size {batch} --block_size "
+            f"1000 --batch_token_size 100000 --device {bench.device} --lm_output_file peer.tsv"
         )
-        options += f" --batch_token_size 100000 --device {bench.device} --lm_output_file peer.tsv"
-        return [
-            f"{bench.peer}/beam_search.py",
-            "--model_file",
-            checkpoint,
-            "--test_file",
-            sentences,
-            *options.split(),
-        ]
+        files = ["--model_file", work.model, "--test_file", sentences]
+        return [f"{bench.peer}/beam_search.py", *files, *options.split()]
 
-    few = bench.write("few.txt", lines[::8] if bench.on_gpu else lines[:4])
-    sizes = [50, 100, 200] if bench.on_gpu else [1, 2, 4]
+    few = bench.write("few.txt", lines[::8] if bench.gpu_sized else lines[:4])
+    sizes = [50, 100, 200] if bench.gpu_sized else [1, 2, 4]
     trial = bench.measure("peer", [call(few, size) for size in [sizes[0], *sizes]])
     best = sizes[int(np.argmin(trial.seconds[1:]))]
     peer = bench.measure("peer", [call(few, best)] + [call(path, best)] * bench.repeats)
+    ours = pd.read_csv(bench.scratch / "ours.tsv", sep="\t")["surprisal_bits"]
     rows = [line.split("\t") for line in (bench.scratch / "peer.tsv").read_text().splitlines()]
-    gap = np.median(
-        np.abs(np.array([float(row[4]) for row in rows if len(row) > 4]) / np.log(2) - ours)
-    )
-    if gap > 0.01:
+    theirs = np.array([float(row[4]) for row in rows if len(row) > 4]) / np.log(2)
+    if (gap := np.median(np.abs(theirs - ours))) > 0.01:
         sys.exit(f"The two beams differ by a median of {gap} bits.")
     say(
         f"rnng-pytorch's beam, batch {best}",
         f"{peer.warm:.1f} s ({peer.gib:.2f} GiB), median difference {gap:.4f} bits",
     )
-    say(
-        "Beam, ratio",
-        f"{peer.warm / beam.warm:.0f}× ({peer.warm / beam.seconds[0]:.0f}× on the first call)",
-    )
-    if not bench.on_gpu:
-        say("Resampling filter against that beam, ratio", f"{peer.warm / resampling.warm:.0f}×")
+    return peer
+
+
+def resampling(bench: Bench) -> str:
+    work = Workload(bench)
+    lines = work.filter_sentences()
+    options = [f"model={work.model}", *_AS_GIVEN, f"input={bench.write('filter.txt', lines)}"]
+    options += ["decoder=resampling", "decoder.k=5", f"runs={work.runs}"]
+    timing = bench.evaluate(*options, *["memory_gib=6"] * bench.gpu_sized)
+    say(f"Resampling filter, {work.runs} runs of {len(lines)} sentences", timing)
+    return f"{timing.warm:.2f} s, {timing.gib:.2f} GiB, with {timing.backend}"
+
+
+def epoch(bench: Bench) -> str:
+    path, n_trees = Workload(bench).large_treebank()
+    options = [
+        f"data.train={path}",
+        "experiment=english",
+        f"trainer.max_epochs={1 + bench.repeats}",
+    ]
+    timing = bench.measure("train", [bench.training(*options)])
+    return f"{n_trees / epoch_speed(bench):.1f} s, {timing.gib:.2f} GiB, with {timing.backend}"
 
 
 def _preprocess(bench: Bench, train: Path, dev: Path, options: str) -> list[object]:
@@ -95,39 +106,35 @@ def _preprocess(bench: Bench, train: Path, dev: Path, options: str) -> list[obje
     return [f"{bench.peer}/preprocess.py", *files, *options.split()]
 
 
-def training(bench: Bench) -> None:
-    train, dev = (
-        bench.write(f"{part}.mrg", list(read_treebank(bench.data / f"treebanks/gum/{part}.mrg.xz")))
-        for part in ("train", "dev")
-    )
-    batch, speeds = 512 if bench.on_gpu else 128, {}
+def training(bench: Bench) -> str:
+    work = Workload(bench)
+    (train, dev), epochs = work.treebank(), bench.repeats + bench.gpu_sized
+    options = [f"data.train={train}", f"data.dev={dev}", f"data.batch_size={work.batch_size}"]
+    options += ["vocabulary.kind=word", "model.dropout=0.3", f"trainer.max_epochs={epochs}"]
+    speeds, results = {}, []
     for precision in ("32-true", "bf16-mixed"):
-        options = [
-            f"data.train={train}",
-            f"data.dev={dev}",
-            f"data.batch_size={batch}",
-            "vocabulary.kind=word",
-        ]
-        options += [
-            "model.dropout=0.3",
-            f"trainer.max_epochs={bench.repeats + bench.on_gpu}",
-            f"trainer.precision={precision}",
-        ]
-        timing = bench.measure("train", [bench.training(*options)])
-        speeds[precision] = epoch_speed(bench)
-        say(
-            f"Training on GUM, batch {batch}, {precision}",
-            f"{speeds[precision]:.0f} sentences/s; whole call {timing}",
+        timing = bench.measure(
+            "train", [bench.training(*options, f"trainer.precision={precision}")]
         )
-    if not bench.peer:
-        return
+        speeds[precision] = epoch_speed(bench)
+        results.append(f"{precision}: {speeds[precision]:.0f} sentences/s, {timing.gib:.2f} GiB")
+        say(f"Training, batch {work.batch_size}", f"{results[-1]}; whole call {timing}")
+    results[-1] += f", with {timing.backend}"
+    if bench.peer:
+        speed, gib = _peer_training(bench, train, dev, work.batch_size, epochs)
+        ratios = " and ".join(f"{ours / speed:.1f}×" for ours in speeds.values())
+        results.append(f"peer: {speed:.0f} sentences/s, {gib:.2f} GiB: {ratios}")
+    return "; ".join(results)
+
+
+def _peer_training(
+    bench: Bench, train: Path, dev: Path, batch: int, epochs: int
+) -> tuple[float, float]:
+    """Its sentences a second and its memory."""
     bench.measure(
         "peer", [_preprocess(bench, train, dev, "--vocabminfreq 2 --unkmethod berkeleyrule")]
     )
-    flags = (
-        f"--fixed_stack --batch_size {batch} --num_epochs {bench.repeats + bench.on_gpu} "
-        f"--device {bench.device}"
-    )
+    flags = f"--fixed_stack --batch_size {batch} --num_epochs {epochs} --device {bench.device}"
     flags += " --train_file peer-train.json --val_file peer-val.json --save_path peer.pt"
     flags += " --batch_token_size 1000000 --batch_action_size 1000000"
     peer = bench.measure("peer", [[f"{bench.peer}/train.py", *flags.split()]])
@@ -148,11 +155,8 @@ def training(bench: Bench) -> None:
     if not any(abs(ours / value - 1) < 0.002 for value in theirs):
         sys.exit(f"Word perplexity {ours} is not among the peer's {theirs}.")
     checked = f"{len(model.vocabulary.entries):,} words; word perplexity {ours:.1f} on both sides"
-    say("rnng-pytorch's training", f"{speed:.0f} sentences/s ({peer.gib:.2f} GiB; {checked})")
-    say(
-        "Training, ratio",
-        ", ".join(f"{value / speed:.1f}× in {name}" for name, value in speeds.items()),
-    )
+    say("rnng-pytorch's training", checked)
+    return speed, peer.gib
 
 
 def epoch_speed(bench: Bench) -> float:

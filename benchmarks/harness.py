@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,11 @@ class Timing:
     def warm(self) -> float:
         return median(self.seconds[1:] or self.seconds)
 
+    @property
+    def backend(self) -> str:
+        """What really ran, since a fast path that fails its trial is left out."""
+        return [*re.findall(r"Computed on .* with (.*)\.", self.log), "unknown"][-2:][0]
+
     def __str__(self) -> str:
         first = f"first call {self.seconds[0]:.2f} s, " if len(self.seconds) > 1 else ""
         return f"{self.warm:.2f} s ({first}start-up {self.start_up:.1f} s, {self.gib:.2f} GiB)"
@@ -35,10 +41,11 @@ class Bench:
     device: str
     repeats: int
     scratch: Path
+    toy: bool = False  # rehearse the GPU's work on a few sentences
 
     @property
-    def on_gpu(self) -> bool:
-        return self.device == "cuda"
+    def gpu_sized(self) -> bool:
+        return self.device == "cuda" or self.toy
 
     def measure(self, kind: str, calls: Sequence[Sequence[object]]) -> Timing:
         report = self.scratch / "report.json"

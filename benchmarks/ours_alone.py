@@ -3,8 +3,8 @@
 import rnng
 from benchmarks.against_peer import epoch_speed
 from benchmarks.harness import Bench, say
-from rnng.files import read_text
-from rnng.treebanks.treebank import read_treebank
+from rnng.files import File
+from rnng.treebanks.reading import read_treebank
 
 
 def _test_sentences(bench: Bench) -> list[str]:
@@ -31,6 +31,7 @@ def features(bench: Bench) -> None:
         ),
         "Beam, bf16": ("precision=bf16", small, large),
         "Beam, with state columns": ("state=true", small, large),
+        "Beam, with a reading": ("readings=object:VP<NP", small, large),
         "Parse": ("task=parse", small, large),
         "Particle filter, k=100": ("decoder=particle decoder.k=100", small, large),
         "Resampling, optimal, k=5": (
@@ -58,6 +59,10 @@ def features(bench: Bench) -> None:
     say(
         "SyntaxGym, 34 suites",
         bench.evaluate("task=syntaxgym", f"input={stimuli}/syntaxgym", repeats=0),
+    )
+    say(
+        "BLiMP, 6,700 pairs, k=1",
+        bench.evaluate("task=pairs", f"input={stimuli}/blimp", "decoder.k=1", repeats=0),
     )
     say("Reading times, Natural Stories", bench.evaluate(*times.split(), repeats=0))
     for options in (
@@ -96,7 +101,9 @@ def scale(bench: Bench) -> None:
         say(f"One sentence of {length} words, beam", bench.evaluate(f"input={path}", repeats=0))
     silver = bench.data / "treebanks/silver"
     trees = [
-        line for path in sorted(silver.glob("train-*")) for line in read_text(path).splitlines()
+        line
+        for path in sorted(silver.glob("train-*"))
+        for line in File.read(path).text().splitlines()
     ]
     for n in (175_000, 1_750_000):
         path = bench.write("large.mrg", (trees * 3)[:n])
@@ -111,12 +118,3 @@ def scale(bench: Bench) -> None:
             f"{n:,} trees in one file, through two steps of 1,024",
             bench.measure("train", [bench.training(*options)]),
         )
-    if bench.on_gpu:
-        options = [
-            f"data.train={silver}/train-*",
-            f"data.dev={silver}/dev.trees.xz",
-            "experiment=english",
-            "trainer.max_epochs=3",
-        ]
-        bench.measure("train", [bench.training(*options)])
-        say("One epoch of the silver treebank", f"{len(trees) / epoch_speed(bench):.1f} s")

@@ -3,6 +3,7 @@
 Usage: worker.py REPORT KIND CALLS, where CALLS is a JSON list of argument lists.
 """
 
+import importlib
 import json
 import resource
 import runpy
@@ -10,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
@@ -17,19 +19,23 @@ from unittest.mock import MagicMock
 Call = Callable[[list[str]], object]
 
 
+def _command(name: str, *imported: str) -> Call:
+    """Its imports count as start-up."""
+    from rnng.cli.main import run
+    from rnng.logs import show_logs
+
+    for module in (f"rnng.cli.{name}", *imported):
+        importlib.import_module(module)
+    show_logs()
+    return partial(run, name)
+
+
 def _evaluate() -> Call:
-    import rnng.cli.tasks  # noqa: F401 (imports count as start-up)
-
-    from rnng.cli.main import run_evaluate
-
-    return run_evaluate
+    return _command("evaluate", "rnng.tasks.surprisal")
 
 
 def _train() -> Call:
-    import rnng.training.run  # noqa: F401
-    from rnng.cli.main import run_train
-
-    return run_train
+    return _command("train", "rnng.training.run")
 
 
 def _first_step() -> Call:
@@ -60,7 +66,7 @@ def _api() -> Call:
             model, Path(path).read_text("utf-8").splitlines(), rnng.Beam(10, 100), device=device
         )
 
-    rnng.Beam()
+    importlib.import_module("rnng.tasks.surprisal")
     return call
 
 

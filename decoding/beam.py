@@ -5,13 +5,14 @@ keeps the best `action_beam` candidates, and its best `fast_track` SHIFTs are fi
 whatever their rank. The best k finished analyses go on to the next token.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from decoding.errors import InputError, require_whole
+from decoding.errors import InputError, require_positive, require_whole
 from decoding.protocol import LOG_ZERO, SHIFT, Arena, Kept, Pool, Step, Word
 from decoding.search import Stepper
 from decoding.weights import normalise
@@ -51,8 +52,11 @@ class Beam(Stepper):
     k: int = 10
     action_beam: int | None = None  # 10 k
     fast_track: int | None = None  # k / 10, at least 1
+    threshold: float | None = None  # also drop analyses more than so many bits below the best
 
     def check(self) -> None:
+        if self.threshold:
+            require_positive("decoder.threshold", self.threshold)
         require_whole("decoder.k", self.k)
         require_whole("decoder.action_beam", self.width)
         require_whole("decoder.fast_track", self.fast, least=0)
@@ -125,6 +129,9 @@ class Beam(Stepper):
 
     def _shift(self, arena: Arena, word: Word, ready: Tensor, scores: Tensor) -> Step:
         """Let the finished analyses [readers, k] read the token."""
+        if self.threshold is not None:  # after Jurafsky (1996)
+            lowest = scores[:, :1] - self.threshold * math.log(2)
+            scores = scores.masked_fill(scores < lowest, LOG_ZERO)
         logp, log_weights = normalise(scores)
         at = (scores > LOG_ZERO).nonzero(as_tuple=True)
         tokens = word.table[word.index[at[0]]]

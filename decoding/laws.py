@@ -1,6 +1,7 @@
 """The laws that every arena must obey. A new model's tests call `check_laws`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -104,7 +105,7 @@ def _bounds_hold(arena: Arena, states: Tensor, table: Tensor) -> None:
     slack = _token_scores(arena.token_bound, states, table) - exact
     assert not (slack < 0).any()
     enough = slack.nan_to_num(0).flatten() + _ROUNDING
-    _same(_token_scores(lambda *pair: arena.token_logp(*pair, enough), states, table), exact)
+    _same(_token_scores(partial(arena.token_logp, slack=enough), states, table), exact)
 
 
 def _the_end_is_free_and_changes_nothing(arena: Arena, states: Tensor, table: Tensor) -> None:

@@ -10,9 +10,14 @@ from hypothesis import HealthCheck, settings
 
 import rnng
 from rnng.cli import main
+from rnng.files import DATA
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 settings.register_profile(
     "seeded",
@@ -44,7 +49,7 @@ def english():
     return rnng.load("english")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
@@ -78,6 +83,23 @@ class Command:
 def evaluate(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     return Command(main.evaluate, capsys, monkeypatch)
+
+
+SMALL = [
+    "model.embedding=12",
+    "model.hidden=16",
+    "trainer.enable_progress_bar=false",
+    "trainer.accelerator=cpu",
+]
+
+
+@pytest.fixture
+def small(train):
+    """The options of a run of five steps an epoch."""
+    trees = (DATA / "sample" / "sample.trees").read_text().splitlines(keepends=True)
+    Path("a [1], é=b.mrg").write_text("".join(trees[:101]))
+    Path("dev.mrg").write_text("".join(trees[101:120]))
+    return [*SMALL, "data.train=a [1], é=b.mrg", "data.dev=dev.mrg", "data.batch_size=25"]
 
 
 @pytest.fixture

@@ -13,8 +13,9 @@ import pytest
 import torch
 
 import rnng
-from rnng.files import DATA, replacing
+from rnng.files import DATA, File, replacing
 from rnng.models import storage
+from rnng.tasks.task import Call
 
 ROOT = Path(__file__).parents[1]
 
@@ -91,6 +92,14 @@ def test_shards_add_up(evaluate):
         ("input=demo region=2", "regions="),
         ("input=demo decoder.name=particle", "decoder=particle"),
         ("--input demo", "name=value"),
+        ("input=demo memory_gib=inf", "finite number"),
+        ("input=demo device=auto:0", "give auto, cpu, cuda"),
+        ("input=demo decoder.k=10000000", "raise memory_gib or lower k"),
+        ("task=generate memory_gib=0.00001", "raise memory_gib"),
+        ("task=generate decoder=particle", "decoder has no effect on task=generate"),
+        ("task=generate runs=5", "runs has no effect on task=generate"),
+        ("input=demo seed=${nothing}", "nothing"),
+        ("input=demo model=[a,b]", "one value"),
     ],
 )
 def test_faults_get_one_line(evaluate, arguments, cause):
@@ -105,6 +114,9 @@ def test_faults_get_one_line(evaluate, arguments, cause):
         ("S -> S 'a' [1.0]", "never reaches a word"),
         ("S -> 'a' [0.5] | [0.5]", "empty"),
         ("", "no rules"),
+        ("A -> 'often' [0.5] | '' [0.5]", "empty"),
+        ("%start TOP\nS -> 'a' [1.0]", "start symbol TOP has no rule"),
+        ("N -> 'a' [1.0]\nS -> N N [1.0]", "start symbol is N"),
     ],
 )
 def test_faulty_grammars(evaluate, grammar, cause):
@@ -230,3 +242,78 @@ def test_help_and_decoding_import_little():
         [sys.executable, "-c", script], cwd=ROOT, check=True, capture_output=True
     ).stdout
     assert b"action_beam" in printed and b"surprisal_bits" in printed
+
+
+def test_compressed_and_unwritable_outputs(evaluate):
+    options = ["input=demo", "decoder.k=1"]
+    evaluate(*options, "output=x.csv.zst")
+    evaluate(*options, "output=x.csv")
+    assert File.read("x.csv.zst").text() == Path("x.csv").read_text() != ""
+    assert Path("x.csv.zst").read_bytes()[:4] == b"\x28\xb5\x2f\xfd"
+    if Path("/dev/full").exists():
+        Path("full.xlsx").symlink_to("/dev/full")
+        assert "full.xlsx: No space left" in evaluate.error(*options, "output=full.xlsx")
+
+
+def test_a_table_too_large_for_its_destination_stays_whole(evaluate, monkeypatch):
+    Path("in.csv").write_text(f"sentence,note\nWe left.,{'a' * 40_000}\n")
+    assert "whole table is in o.xlsx.tsv" in evaluate.error("input=in.csv", "output=o.xlsx")
+    assert len(pd.read_csv("o.xlsx.tsv", sep="\t")["note"][0]) == 40_000
+    logged = []
+    monkeypatch.setattr("wandb.Table.MAX_ROWS", 1)
+    monkeypatch.setattr(
+        "wandb.Run.log_artifact", lambda _, path, **__: logged.append(path.read_text())
+    )
+    assert [evaluate("input=in.csv", "logger=wandb")] == logged
+
+
+def test_generating_in_little_memory_gives_the_same_sentences(evaluate):
+    options = ["task=generate", "n=60", "model=npz"]
+    assert evaluate(*options, "memory_gib=0.00002") == evaluate(*options)
+
+
+def test_a_beam_is_one_reader(evaluate):
+    table = evaluate.table("input=demo", "decoder.k=1", "runs=100", "per_run=true")
+    assert set(table["run"]) == {1} and len(table) == len(
+        evaluate.table("input=demo", "decoder.k=1")
+    )
+
+
+def test_a_sweep_reads_each_input_and_model_once(evaluate, monkeypatch):
+    def then_spoil(call):
+        result = run(call)
+        Path("in.txt").write_text("the vet arrived\n")
+        Path("g.pcfg").write_text("S -> 'the' [1.0]")
+        return result
+
+    shutil.copy(DATA / "grammars" / "npz.pcfg", "g.pcfg")
+    Path("in.txt").write_text("the dog arrived\n")
+    hashes, run = [File.read(name).sha256 for name in ("in.txt", "g.pcfg")], Call.run
+    monkeypatch.setattr(Call, "run", then_spoil)
+    evaluate("-m", "input=in.txt", "model=g.pcfg", "decoder.k=50,51", "output=o.tsv")
+    table = pd.read_csv("o.tsv", sep="\t")
+    assert list(table["word"]) == ["the", "dog", "arrived"] * 2 and not table["dead"].any()
+    for cell in json.loads(Path("o.tsv.settings.json").read_bytes())["cells"]:
+        assert [cell["inputs_sha256"]["in.txt"], cell["model_sha256"]] == hashes
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no /dev/fd")
+def test_a_sweep_on_piped_input(evaluate):
+    for word in ("dog", "vet"):
+        reading, writing = os.pipe()
+        os.write(writing, f"the {word}".encode())
+        os.close(writing)
+        evaluate("-m", f"input=/dev/fd/{reading}", "model=npz", "decoder.k=1,2", "output=o.tsv")
+        os.close(reading)
+        assert list(pd.read_csv("o.tsv", sep="\t")["word"]) == ["the", word] * 2
+
+
+def test_a_damaged_cell_is_computed_again_and_swept_samples_are_trees(evaluate):
+    sweep = ["-m", "task=generate", "model=npz", "n=3", "seed=0,1", "output=o.trees"]
+    evaluate(*sweep)
+    trees = Path("o.trees").read_text()
+    assert [line[:3] for line in trees.splitlines()] == ["(S "] * 6
+    cell = next(Path("o.trees.cells").glob("*.json"))
+    cell.write_text(cell.read_text().replace("(S ", "(X "))
+    evaluate(*sweep)
+    assert "2 cells, of which 1" in evaluate.log and Path("o.trees").read_text() == trees

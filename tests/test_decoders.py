@@ -11,6 +11,7 @@ from reference import STRATEGIES, tiny
 
 import rnng
 from decoding import channel
+from decoding.laws import check_laws
 from decoding.protocol import OPEN, Room
 from decoding.resampling import SCHEMES
 from rnng import Beam, Exact, ParticleFilter
@@ -305,3 +306,34 @@ def test_generated_sentences_have_the_models_probabilities(model):
     assert [" ".join(nltk.Tree.fromstring(tree).leaves()) for tree in found["tree"]] == list(
         found["sentence"]
     )
+
+
+@pytest.mark.parametrize("name", [*STRATEGIES, "npz", "knotty"])
+def test_every_arena_obeys_the_laws(name, device):
+    model = (
+        tiny(name) if name in STRATEGIES else PCFG(KNOTTY) if name == "knotty" else rnng.load(name)
+    )
+    tokens = list(map(model.vocabulary.encode, model.lexicon or reference.WORDS))
+    check_laws(model.arena(Room(2**20), torch.device(device), torch.float32), tokens)
+
+
+@pytest.mark.parametrize(
+    ("method", "fault", "law"),
+    [
+        ("token_bound", lambda bounds: bounds - 1, "bounds_hold"),
+        ("actions", lambda logp: logp + 1, "sum_to_at_most_one"),
+        ("keep", lambda states: states.flip(0), "same_future"),
+    ],
+)
+def test_the_laws_notice_a_faulty_arena(method, fault, law, monkeypatch):
+    model, sound = tiny("top_down"), getattr(NetworkArena, method)
+    monkeypatch.setattr(NetworkArena, method, lambda *call: fault(sound(*call)))
+    with pytest.raises(AssertionError, match=law):
+        check_laws(model.arena(Room(2**20), torch.device("cpu"), torch.float32), [(2,), (0, 3)])
+
+
+@pytest.mark.parametrize(("threshold", "kept"), [(1.3, 0.2), (1.35, 0.28), (None, 0.28)])
+def test_a_threshold_drops_analyses_far_below_the_best(threshold, kept):
+    """After `the old`, the adjective has 0.2 and the noun 0.08, which is 1.32 bits less."""
+    found = bits("old_man", "the old", Beam(5, threshold=threshold))
+    assert found[1] == pytest.approx(-math.log2(kept))

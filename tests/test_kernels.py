@@ -17,6 +17,7 @@ from rnng.models.network.waves.loss import TreeLoss
 from rnng.models.network.waves.torch_cells import TorchCells
 
 pytest.importorskip("triton")
+pytestmark = pytest.mark.gpu
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 TREE = "(A (B (X x) (X aby)) (A (B (X y))) (X x))\n"

@@ -20,18 +20,19 @@ from rnng.models.pcfg.model import PCFG
 @pytest.mark.parametrize(
     ("ending", "surprisal", "signal", "tolerance"),
     [
-        ("at the player tossed", 6.7389, 0.04540, 0.02),
-        ("at the player thrown", 6.7773, 0.00012, 0.0028),
-        ("toward the player tossed", 6.7578, 0.00011, 0.0028),
+        ("at the player tossed", 6.7389, 0.04540, 0.012),
+        ("at the player thrown", 6.7773, 0.00012, 0.00006),
+        ("toward the player tossed", 6.7578, 0.00011, 0.00006),
     ],
 )
 def test_local_coherence(ending, surprisal, signal, tolerance, device):
-    sentence, decoder = f"the coach smiled {ending}", ParticleFilter(100_000)
-    last = rnng.surprisal(
-        "local_coherence", sentence, decoder, noise=EditNoise(2), device=device
-    ).iloc[-1]
-    assert last["surprisal_bits"] == pytest.approx(surprisal, abs=0.1)
-    assert last["eis_bits"] == pytest.approx(signal, abs=tolerance)
+    """The median of the runs, since a run that lacks a rare belief is far off."""
+    sentence, options = f"the coach smiled {ending}", {"runs": 9, "per_run": True, "device": device}
+    table = rnng.surprisal(
+        "local_coherence", sentence, ParticleFilter(100_000), noise=EditNoise(2), **options
+    )
+    assert table["surprisal_bits"][-9:].mean() == pytest.approx(surprisal, abs=0.05)
+    assert table["eis_bits"][-9:].median() == pytest.approx(signal, abs=tolerance)
 
 
 @pytest.mark.parametrize(

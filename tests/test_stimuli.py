@@ -8,6 +8,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import rnng
+
 CLEAN = 'item,sentence\n01,"The café shut, sadly."\n02,"NA said ""go""."\n'
 TABBED = 'item\tsentence\n01\tThe café shut, sadly.\n02\tNA said "go".\n'
 TABBED_BY_R = '"item"\t"sentence"\n"01"\t"The café shut, sadly."\n"02"\t"NA said \\"go\\"."\n'
@@ -105,6 +107,11 @@ def test_unquoted_quotation_marks_in_tab_separated_files(evaluate):
         ("a.csv", "item,sentence\n1,We left, sadly.\n", "line 2: a comma cuts"),
         ("a.csv", "item,sentence,,\n1,While he ate, it cooled.,\n", "line 2: a comma cuts"),
         ("a.csv", "item,sentence\n5,We left.,x\n", "line 2 has 3 cells"),
+        ("a.csv", "Sentence,word\n1,We\n1,left\n1,.\n2,Go\n2,.\n", "word=COLUMN text=Sentence"),
+        ("a.txt", '[["amb", 1], "DashedSentence", {s: "We left."}],', "Ibex"),
+        ("a.txt", "amb;1;We left; it rained.\n", "semicolon"),
+        ("a.txt", "1,amb,We left.\n2,amb,It rained.\n", "has fields"),
+        ("a.txt", "(1a) We left.\n(1b) It rained.\n", "labels before"),
         ("a.rtf", "{\\rtf1 We left.}", "plain text"),
         ("a.csv", 'item,sentence\n1,"We left.\n2,It rained.\n', "line 2: a quotation mark"),
         ("a.csv", "item,sentence\n1,We left.\n2,\n", "line 3: the sentence is empty"),
@@ -119,7 +126,7 @@ def test_unquoted_quotation_marks_in_tab_separated_files(evaluate):
         ("a.xls", "old", "save it as .xlsx"),
         ("a.json", '{"items": [{}]}', "not a SyntaxGym suite"),
     ],
-    ids=range(17),
+    ids=range(22),
 )
 def test_faults_name_their_cause(evaluate, name, text, cause):
     Path(name).write_text(text)
@@ -194,3 +201,71 @@ def test_critical_words(evaluate):
     assert critical("critical=at", "count_from=1") == ["saw"]
     assert critical("critical=at", "count_from=0") == ["the"]
     assert critical("critical=text") == ["run."]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "region"),
+    [
+        ("a.txt", "amb;1;Ana ate, soup cooled.\nun;1;We left.\n", None),
+        ("a.csv", 'amb;1;"Ana ate, soup cooled.";a a b v\nun;1;We left.;a v\n', "v"),
+        (
+            "items",
+            "# gp 1 amb\nAna ate, soup cooled.\n? Did it cool? Y\n\n# gp 1 un\nWe left.\n",
+            None,
+        ),
+        ("items.txt", "# gp 1 amb\nAna ate, |\nsoup cooled.@2\n# gp 1 un\nWe@1 left.@2\n", "2"),
+    ],
+)
+def test_maze_and_linger_files(evaluate, name, text, region):
+    Path(name).write_text(text)
+    table = evaluate.table(f"input={name}", FAST, f"region={region or 'null'}")
+    assert " ".join(table["word"]) == "Ana ate, soup cooled. We left."
+    assert list(table["condition"]) == ["amb"] * 4 + ["un"] * 2 and set(table["item"]) == {1}
+    assert not region or list(table["word"][table["critical"]]) == ["cooled.", "left."]
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding", "as_read"), [("didn’t", "mac_roman", "didnÕt"), ("дом", "cp1251", "äîì")]
+)
+def test_the_message_about_an_encoding_quotes_a_word(evaluate, word, encoding, as_read):
+    Path("a.txt").write_bytes(f"We {word} go.".encode(encoding))
+    evaluate("input=a.txt", FAST)
+    assert f"words such as {as_read!r}" in evaluate.log
+    assert evaluate.table("input=a.txt", FAST, f"encoding={encoding}")["word"][1] == word
+
+
+def test_a_row_of_totals_is_skipped_on_request(evaluate):
+    Path("clean.csv").write_text(CLEAN)
+    Path("a.csv").write_text(CLEAN + "Total,\n")
+    assert "skip_totals=true" in evaluate.error("input=a.csv")
+    assert evaluate("input=a.csv", "skip_totals=true", FAST) == evaluate("input=clean.csv", FAST)
+
+
+def test_messages_about_sheets_list_them_all(evaluate):
+    book = openpyxl.Workbook()
+    for name in ("one", "two"):
+        book.create_sheet(name).append(["sentence"])
+    book.save("a.xlsx")
+    for options in ([], ["sheet=three"], ["column=text"]):
+        assert "Sheet, one, two" in evaluate.error("input=a.xlsx", *options)
+
+
+def test_a_folder_is_read_without_our_own_results(evaluate):
+    Path("in").mkdir()
+    Path("in/a.csv").write_text(CLEAN)
+    first = evaluate("input=in", FAST)
+    evaluate("input=in", FAST, "output=in/out.tsv")
+    evaluate("-m", "input=in", "decoder.k=1,2", "output=in/sweep.tsv")
+    assert evaluate("input=in", FAST) == first
+    shutil.copy(rnng.files.DATA / "stimuli/garden_paths/nps.json", "in")
+    evaluate("input=in", FAST, "shard=1/48")
+    assert "a.csv" in evaluate.log
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [("items.csv", "No file found"), ({"a": "We left."}, "A dict is not"), ([1], "give a string")],
+)
+def test_what_is_not_a_sentence_in_python(english, source, cause):
+    with pytest.raises(rnng.InputError, match=cause):
+        rnng.surprisal(english, source)

@@ -1,5 +1,6 @@
 """Typed text to tokens, and tokens back to the typed words."""
 
+import math
 from collections import Counter
 
 import pytest
@@ -33,6 +34,9 @@ def shown(tokenizer, line, **options):
         ("'It is late.' 'Yes,' he said.", "` It is late . ' | ` Yes , ' he said ."),
         ('"Who?" Ana asked.', "`` Who ? '' Ana asked ."),
         ("Mr. Li left.", "Mr. Li left ."),
+        ("He took vitamin C. Her doctor agreed.", "He took vitamin C . | Her doctor agreed ."),
+        ("I saw Ann. Bob left.", "I saw Ann . | Bob left ."),
+        ("We met on Sat. Then he left.", "We met on Sat . | Then he left ."),
         ("J. K. Li saw the U.S. Army at 5 p.m.", "J. K. Li saw the U.S. Army at 5 p.m. ."),
         ("He chose plan B. She did not.", "He chose plan B . | She did not ."),
         ("The café — closed [again].", "The cafe -- closed -LRB- again -RRB- ."),
@@ -156,3 +160,44 @@ def test_subwords_round_trip():
     vocabulary = Subwords.train(counts, 30)
     assert [vocabulary.decode(vocabulary.encode(word)) for word in counts] == list(counts)
     assert len(vocabulary.encode("walked")) == 1
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Fr. Brown",
+        "Ft. Worth",
+        "Pres. Obi",
+        "Hon. Ada Li",
+        "on Mar. 3",
+        "john f. kennedy",
+        "Assoc. Dean Li",
+    ],
+)
+def test_an_abbreviation_cuts_no_sentence(english, name):
+    for line in (f"The boy whom {name} warned fell.", f"{name} fell."):
+        found = rnng.surprisal(english, line, rnng.Beam(1))
+        assert found.equals(rnng.surprisal(english, line, rnng.Beam(1), split=False))
+        assert "sentence_part" not in found
+
+
+def test_the_output_shows_where_a_line_was_cut(evaluate, tmp_path):
+    (tmp_path / "in.txt").write_text("Go on.\nIt rained. We left.\n")
+    assert list(evaluate.table("input=in.txt")["sentence_part"]) == [1, 1, 1, 1, 2, 2]
+    assert "in.txt, line 2, before 'We'" in evaluate.log
+    assert list(evaluate.table("input=in.txt", "shard=1/2")["sentence_part"]) == [1, 1]
+
+
+def test_unknown_characters_are_paid_for_one_by_one(english):
+    words = ["достопримечательность", "дос", "zebra", "Xavier", "Zavier"]
+    table = rnng.surprisal(english, [f"The man saw the {word} today." for word in words])
+    long, short, zebra, with_x, with_z = table["surprisal_bits"][table["word_id"] == 5]
+    assert long > short + 200 and short > zebra + 20 and with_x > with_z
+
+
+def test_the_spellings_of_an_unknown_run_share_its_probability(english):
+    vocabulary = english.vocabulary
+    assert vocabulary.encode("X") == vocabulary.encode("犬") == vocabulary.encode("X$")
+    # Half of it goes to runs of one character, a quarter to those of two, and so on.
+    assert 1_112_064 * math.exp(-vocabulary.spelling_nats("犬")) == pytest.approx(0.5)
+    assert vocabulary.spelling_nats("X$") == pytest.approx(2 * vocabulary.spelling_nats("X"))

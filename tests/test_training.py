@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from conftest import SMALL
 
 import rnng
 from rnng.files import DATA
@@ -21,20 +22,6 @@ from rnng.text.vocabulary import Words
 from rnng.training import checkpoints, module, prepare
 
 ROOT = Path(__file__).parents[1]
-SMALL = [
-    "model.embedding=12",
-    "model.hidden=16",
-    "trainer.enable_progress_bar=false",
-    "trainer.accelerator=cpu",
-]
-
-
-@pytest.fixture
-def small(train):
-    trees = (DATA / "sample" / "sample.trees").read_text().splitlines(keepends=True)
-    Path("a [1], é=b.mrg").write_text("".join(trees[:101]))
-    Path("dev.mrg").write_text("".join(trees[101:120]))
-    return [*SMALL, "data.train=a [1], é=b.mrg", "data.dev=dev.mrg", "data.batch_size=25"]
 
 
 def weights(folder):

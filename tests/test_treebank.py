@@ -187,3 +187,70 @@ def test_other_conventions(shared):
         ]
         assert not markup
         assert "ROOT" not in bank.used_labels()
+
+
+OWLS = "(S (NP (noun owls)) (VP (verb hunted)))"
+CATS = "(S (NP (NNS cats)) (VP (VBP nap)))"
+MICE = "(PRN (-LRB- -LRB-) (NP (NNS mice)) (-RRB- -RRB-))"
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        (f"{WE}\n(S (NP (NNS cats))\n(VP (VBP nap)))\n{IT}\n{WE}", [WE, CATS, IT, WE]),
+        (f"{WE}\n(S\n(NP (NNS cats))\n(VP (VBP nap))\n)\n{IT}", [WE, CATS, IT]),
+        (f"{WE}\n(S (CC but)\n{WE})\n{IT}", [WE, f"(S (CC but) {WE})", IT]),
+        (f"(ROOT {WE})\n(ROOT (S\n{WE}\n{IT}\n{WE}))", [WE, f"(S {WE} {IT} {WE})"]),
+        ("(S (NP (noun owls owl)) (VP (verb hunted hunt)))", [OWLS]),
+        ("(S (NP (noun owls (lemma owl))) (VP (verb hunted (lemma hunt))))", [OWLS]),
+        ("(S (name Jo Li (lemma Jo Li)) (grm .))", ["(S (name Jo) (name Li) (grm .))"]),
+        ("(S (NP the dog) (VP ran home))", ["(S (NP (XX the) (XX dog)) (VP (XX ran) (XX home)))"]),
+        (r"(PRN (-LRB- \() (NP (NNS mice)) (-RRB- \)))", [MICE]),
+        ("(PRN (-LRB- () (NP (NNS mice)) (-RRB- )))", [MICE]),
+        ("(NP (SYM \\))", ["(NP (SYM \\))"]),
+        ("( (IP-MAT (NP-SBJ *con*-D) (VBD slept)) (ID A,1))", ["(IP (VBD slept))"]),
+        ("( (IP-MAT (META (NPR Ford)) (VBD slept)) (ID A,1))", ["(IP (VBD slept))"]),
+        ("(S (NP*SBJ (NNS cats)) (VP (VBP nap)))", [CATS]),
+    ],
+)
+def test_forms_that_were_misread(text, wanted):
+    assert read(text) == read(text, skip_bad=True) == wanted
+
+
+@pytest.mark.parametrize("wrapper", ["{}", "(ROOT {})"])
+@pytest.mark.parametrize("between", ["\n", "\n\n"])
+@pytest.mark.parametrize(
+    "broken", ["(S (NP (NNS cats)\n(VP (VBP nap)))", "(S (NP (NNS cats)))\n(VP (VBP nap))\n(. .))"]
+)
+def test_no_inner_phrase_becomes_a_sentence(wrapper, between, broken):
+    trees = [wrapper.format(tree) for tree in (WE, IT, broken, WE, IT, WE)]
+    assert read(between.join(trees), skip_bad=True) == [WE, IT, WE, IT, WE]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("(S (NP (NN (owls))) (VP (VB (hunt))))", "brackets of its own"),
+        ("(S (VP (WP 0=what) (VB 3=eat)) (VBP 1=do) (NP (NNS 2=owls)))", "discontinuous"),
+        (f"{WE}\n" + f"{IT[:-1]}\n" * 3, "format is wrong"),
+        ("Owls hunt (at night).\nWe left.", "plain text"),
+        ("\n".join([WE, WE, IT[:-1], WE, WE]).replace(" (", "\n("), "where the next tree starts"),
+    ],
+    ids=range(5),
+)
+def test_what_skipping_cannot_mend(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text, skip_bad=True)
+
+
+def test_features_are_cut_on_request():
+    text = "(S.F.C (grup.nom.ms (n a)) (sn-SUJ.x (n b)))"
+    assert read(text, label_parts=2) == ["(S.F (grup.nom (n a)) (sn (n b)))"]
+
+
+def test_the_spanish_treebank(shared):
+    path = shared / "treebanks" / "spanish" / "cess_esp.tbf.xz"
+    bank = read_treebank(path, TreebankOptions(skip_bad=True))
+    # Of its 6,016 trees and 188,803 words, 3 trees of 123 words are unbalanced.
+    assert (len(bank), bank.word_counts().total()) == (6013, 188_680)
+    assert "skipped 3 bad" in bank.notes[0] and not bank.word_counts()["*0*"]

@@ -9,7 +9,7 @@ from torch import Tensor
 from decoding.noise.noise import Unseen
 from decoding.proposal import Samples
 from decoding.protocol import LOG_ZERO, Kept
-from decoding.randomness import derive, digest, fan_out
+from decoding.randomness import derive, digest, fan_out, uniform
 from decoding.resampling import systematic
 from decoding.weights import first_of_equals, merge, normalise
 
@@ -91,14 +91,14 @@ def favouring_rare(held: Beliefs, samples: Samples, keys: Tensor) -> Samples:
     )
 
 
-def error_signal(held: Beliefs, probes: Samples, posterior: Tensor) -> Tensor:
+def error_signal(kept: Kept, probes: Samples, posterior: Tensor) -> Tensor:
     """KL divergence, in bits, of the beliefs about earlier words after a token from those before.
 
     With p and q the weights of a belief before and after, it is Σ q log(q / p). That estimate
     is too high by about c / particles, and the one from each half of the memory by twice that.
     So the jackknife, 2 × whole - mean of the halves, cancels the term.
     """
-    source, (earlier, corrections) = probes.source, held.of_samples(probes)
+    source, (earlier, corrections) = probes.source, Beliefs.of(kept).of_samples(probes)
     prior, posterior = probes.log_weights + corrections, posterior + corrections
 
     def divergence(included: Tensor) -> Tensor:
@@ -110,5 +110,9 @@ def error_signal(held: Beliefs, probes: Samples, posterior: Tensor) -> Tensor:
         return bits.where(q.sum(1) > 0, torch.nan)
 
     whole = divergence(source >= 0)
-    halves = (divergence(source % 2 == 0) + divergence(source % 2 == 1)) / 2
+    # Particles of equal weight are draws, and are halved. The distinct analyses that the optimal
+    # scheme keeps are not, so there the chance lies in the probes, and those are halved.
+    are_draws = (kept.log_weights == kept.log_weights[:, :1]).all(1, keepdim=True)
+    first_half = torch.where(are_draws, source % 2 == 0, uniform(probes.keys, "half") < 0.5)
+    halves = (divergence(first_half) + divergence(~first_half)) / 2
     return (2 * whole - halves).where(halves.isfinite(), whole)

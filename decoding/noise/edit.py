@@ -86,7 +86,7 @@ class EditChannel(Channel):
         weighed = self._perceive(arena, held, samples, word)
         probes = beliefs.favouring_rare(held, samples, word.keys)
         after = self._perceive(arena, held, probes, word).log_weights
-        weighed.measures[ERROR_SIGNAL] = beliefs.error_signal(held, probes, after)
+        weighed.measures[ERROR_SIGNAL] = beliefs.error_signal(kept, probes, after)
         return weighed
 
     def _perceive(

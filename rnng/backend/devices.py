@@ -48,7 +48,8 @@ def _obstacle(index: int) -> str | None:
         warnings.simplefilter("always")
         try:
             if torch.cuda.is_available() and index < torch.cuda.device_count():
-                return _compute_on(torch.device("cuda", index))
+                _compute_on(torch.device("cuda", index))
+                return None
         except RuntimeError as error:
             cause = str(error)
         else:

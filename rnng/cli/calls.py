@@ -10,7 +10,6 @@ from typing import Any
 from decoding.options import Options
 from rnng.configuration.composing import Settings
 from rnng.errors import InputError
-from rnng.files import PathLike
 from rnng.models.loading import load
 from rnng.options import MODEL, READ, Columns, Output, WandB
 from rnng.signatures import parameters_of
@@ -75,5 +74,5 @@ class Calls:
         return task.prepare(**options)
 
 
-def _paths(source: Any) -> PathLike | tuple[str, ...]:
+def _paths(source: Any) -> str | tuple[str, ...]:
     return tuple(map(str, source)) if isinstance(source, list) else str(source)

@@ -3,7 +3,7 @@
 import json
 import logging
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -92,12 +92,13 @@ class _Remote:
         return cls(bare, call.model.name, call.model.sha256)
 
     def run(self) -> Result:
-        model = self.call.arguments["model"] = load(self.model_name)
+        model = load(self.model_name)
         if model.sha256 != self.model_sha256:
             raise InputError(
                 f"The model {model.name} has changed since the sweep began: repeat it."
             )
-        return self.call.run()
+        # A requeued job is pickled again, so the model must not become part of it.
+        return replace(self.call, arguments=self.call.arguments | {"model": model}).run()
 
 
 def _run_cell(call: Call | _Remote, path: Path) -> None:

@@ -148,9 +148,8 @@ class Composer:
         return self.base({"experiment": overrides["experiment"]}).values.get("task")
 
     def _checked(self, composed: DictConfig, written: list[str], overrides: Overrides) -> Settings:
-        config: Any = OmegaConf.to_container(
-            OmegaConf.masked_copy(composed, [k for k in composed if k != "hydra"])
-        )  # type: ignore[misc]
+        config: Any = OmegaConf.to_container(composed)
+        del config["hydra"]
         parameters = self.signature_of(config).parameters.values()
         annotations = dict(schemas.annotations(parameters, config))
         for key, value in flatten(config):

@@ -33,7 +33,8 @@ def match_effects(
         if not found:
             raise InputError(f"{message} Name the contrasts or the groups as the labels do.")
         log.warning("%s", message)
-    parts, owners = [], {}
+    parts = []
+    owners: dict[int, str] = {}
     for label, comparison in found.items():
         if (other := owners.setdefault(id(comparison), label)) != label:
             raise InputError(

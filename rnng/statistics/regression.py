@@ -51,7 +51,7 @@ class Regression:
         means = np.where(
             counts[:, None] > 0, sums / counts.clip(min=1)[:, None], sums.sum(0) / len(who)
         )
-        return values - means[self.participant], np.count_nonzero(counts)
+        return values - means[self.participant], int(np.count_nonzero(counts))
 
     def _fit(self, x: np.ndarray) -> sm.regression.linear_model.RegressionResults:
         """Neighbouring words, and readings of one word, are not independent.
@@ -111,7 +111,7 @@ class Regression:
         x = self._x[:, place]
         inner = np.setdiff1d(np.quantile(x, _SPLINE_KNOTS), [x.min(), x.max()])
         knots = np.concatenate([[x.min()] * 4, inner, [x.max()] * 4])
-        grid = np.linspace(*np.quantile(x, [0.005, 0.995]), _CURVE_POINTS)
+        grid = np.linspace(np.quantile(x, 0.005), np.quantile(x, 0.995), _CURVE_POINTS)
         basis, at_grid = (BSpline.design_matrix(at, knots, 3).toarray()[:, 1:] for at in (x, grid))
         others = np.delete(self._x, place, axis=1)
         weights = np.hstack([at_grid - basis.mean(0), np.zeros((len(grid), others.shape[1]))])

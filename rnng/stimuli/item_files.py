@@ -70,13 +70,16 @@ def require_prose(file: File, lines: Lines) -> None:
 def _maze_items(file: File, lines: Lines) -> Iterator[_Item]:
     """`condition;item;sentence`, then the words' labels, with any distractors before those."""
     for number, line in lines:
-        quoting = (
-            csv.QUOTE_MINIMAL if re.search(r';\s*"([^"]|"")*"\s*(;|$)', line) else csv.QUOTE_NONE
+        is_quoted = re.search(r';\s*"([^"]|"")*"\s*(;|$)', line)
+        cells = (
+            next(csv.reader([line], delimiter=";", skipinitialspace=True))
+            if is_quoted
+            else line.split(";")
         )
-        (cells,) = csv.reader([line], delimiter=";", skipinitialspace=True, quoting=quoting)
         condition, item, sentence, *rest = [*(cell.strip() for cell in cells), "", ""]
         rest, words = list(filter(None, rest)), sentence.split()
-        if not words or any(len(cell.split()) != len(words) for cell in rest):
+        goes_on = rest and rest[0][-1] in ".?!" and sentence[-1:] not in ".?!"
+        if not words or goes_on or any(len(cell.split()) != len(words) for cell in rest):
             raise InputError(
                 f"{file}, line {number}: a Maze item is condition;item;sentence, with any labels "
                 "one to a word. Put quotes around a sentence that holds a semicolon."

@@ -95,7 +95,7 @@ class Stimuli:
 
 def bare(word: str) -> str:
     """Without the punctuation around it, unless that is all it has."""
-    return word.strip(_PUNCTUATION) or word
+    return word.strip(_PUNCTUATION) or word.rstrip(".,;:!?") or word
 
 
 def occurrences(words: Sequence[str], text: str) -> list[range]:

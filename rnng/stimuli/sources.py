@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import pandas as pd
 
@@ -20,8 +20,8 @@ BUNDLED = {"demo": DATA / "stimuli" / "demo.txt", "garden_paths": DATA / "stimul
 _FILE_ENDINGS = (".txt", ".csv", ".tsv", ".xlsx", ".xls", ".json", ".jsonl", *TREE_ENDINGS)
 
 # A task is given any of these, and the `task` decorator hands it a `Read`.
-Source = Annotated[Files | Sequence[str] | pd.DataFrame | Stimuli | None, READ]
-Read = list[File] | pd.DataFrame | Stimuli
+Source: TypeAlias = Annotated[Files | Sequence[str] | pd.DataFrame | Stimuli | None, READ]
+Read: TypeAlias = list[File] | pd.DataFrame | Stimuli
 
 
 def read_source(source: Source) -> Read:

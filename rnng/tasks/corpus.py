@@ -81,6 +81,9 @@ class Corpus:
             raise InputError("Give at least one predictor, and none that is also a control.")
         names = [*predictors, *controls]
         known = scores.available(reader, None)
+        # With ready surprisals, the table's other measures are taken as ready too.
+        for name in filter(self.table.has, names if self.times.surprisal else []):
+            self._of_rows.setdefault((False, name), self.table.numbers(name))
         self._measured = [
             name
             for name in names

@@ -54,14 +54,14 @@ def parse(
     reader = Reader(model, decoder, options)
     if options.noise:
         raise InputError("task=parse reads words as they are: for noise, use task=memory.")
-    first = sentences[0] if isinstance(sentences, list) else None
-    if not (isinstance(first, File) and is_treebank(first, layout.encoding)):
+    files = [f for f in sentences if isinstance(f, File)] if isinstance(sentences, list) else []
+    if not (files and is_treebank(files[0], layout.encoding)):
         if data != TreebankOptions():
             raise InputError("The options under data. are for treebanks, and the input is not one.")
         return _of_stimuli(reader, read_stimuli(sentences, layout).shard(shard), per_run)
     if shard or per_run or layout != Layout(encoding=layout.encoding):
         raise InputError("Scores are over a whole treebank: leave out shard, per_run and columns.")
-    return _of_treebank(reader, read_treebank(sentences, data, layout.encoding))
+    return _of_treebank(reader, read_treebank(files, data, layout.encoding))
 
 
 def _of_stimuli(reader: Reader, stimuli: Stimuli, per_run: bool) -> Result:
@@ -122,7 +122,9 @@ def _best(
             if weights:
                 ((best, weight),) = weights.most_common(1)
                 parses.append(
-                    _Parse(model.tree(Analysis(weight, *best), words), weight / weights.total())
+                    _Parse(
+                        model.tree(Analysis(weight, *best), words), weight / sum(map(bool, pooled))
+                    )
                 )
             else:
                 parses.append(_Parse(Tree(FAILED, [Leaf(word) for word in words]), math.nan))

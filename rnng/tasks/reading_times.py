@@ -101,7 +101,9 @@ def reading_times(
         units = ready if ready.surprisal else Ready()
         experiment = Items(items, reader, design, units, layout, names, readings)
         if experiment.is_ready == corpus.needs_model:
-            log.warning("The slopes and the items' values come from different models.")
+            log.warning(
+                "Only one of the times and the items has ready values: both need one model."
+            )
         if human is not None:
             details["human"] = _human(human, listed(human_columns), layout, design, experiment)
     if not corpus.needs_model and (experiment is None or experiment.is_ready):
@@ -194,7 +196,8 @@ def _report(
         rows = details["observations"][["text", "position", "word", "participant", "response"]]
         rows = rows.drop(columns=["participant"] * (not fit.participant.any()))
         return rows.assign(fold=fit.fold + 1, loglik=full, loglik_controls=controls)
-    terms, report = terms_of(fit.predictors, PREDICTOR), []
+    terms = terms_of(fit.predictors, PREDICTOR)
+    report: list[tuple[object, ...]] = []
     for name in dict.fromkeys(name for name, _ in terms.values()):
         own = {column: lag for column, (other, lag) in terms.items() if other == name}
         unit = "ms_per_bit" if name.endswith("_bits") else "slope"

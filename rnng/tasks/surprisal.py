@@ -88,7 +88,7 @@ def _with_predictors(
     if len(sentence) > 1 or marks != Layout():
         raise InputError("With word=, only one column of sentences and no marks can be named.")
     table = one_table(source, [*columns.names, *sentence], layout)
-    words = read_words(table, columns, *sentence)
+    words = read_words(table, columns, next(iter(sentence), None))
     ours = score_words(reader, words, state, readings).iloc[words.of_row]
     index = source.index[table.frame.index - 1] if isinstance(source, pd.DataFrame) else None
     result = beside(table.frame, ours)

@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -16,7 +15,7 @@ from rnng.errors import InputError
 
 UNKNOWN = "<unk>"
 WORD_END = "▁"
-_CHARACTERS = {1: 128, 2: 1920, 3: 63_488, 4: 1_048_576}  # of each length in UTF-8
+_UNICODE_CHARACTERS = 1_112_064
 
 
 class Vocabulary(Protocol):
@@ -107,8 +106,8 @@ class Subwords(Vocabulary):
     def spelling_nats(self, token: str) -> float:
         """One piece stands for any run of unknown characters, and is shared among those runs.
 
-        After each character, the run ends with probability 1/2. A character is of one of UTF-8's
-        four lengths with probability 1/4, and then is any unknown one of that length.
+        After each character, the run ends with probability 1/2. Each character is equally likely
+        to be any of Unicode's, so it costs 21 bits in all.
         """
         if self.knows(token):
             return 0.0
@@ -119,12 +118,7 @@ class Subwords(Vocabulary):
             for surface, piece in zip(surfaces, self.encode(token), strict=False)
             if piece == self._unknown
         ]
-        return sum(math.log(2 * 4 * self._n_unknown[_length(c)]) for c in "".join(runs) or token)
-
-    @cached_property
-    def _n_unknown(self) -> dict[int, int]:
-        known = Counter(_length(entry) for entry in self.entries if len(entry) == 1)
-        return {length: max(1, n - known[length]) for length, n in _CHARACTERS.items()}
+        return len("".join(runs) or token) * math.log(2 * _UNICODE_CHARACTERS)
 
     def decode(self, pieces: Sequence[int]) -> str:
         return "".join(self.entries[piece] for piece in pieces).removesuffix(WORD_END) or UNKNOWN
@@ -134,10 +128,6 @@ class Subwords(Vocabulary):
 
     def serialize(self) -> tuple[str, bytes]:
         return ".model", self._model
-
-
-def _length(character: str) -> int:
-    return len(character.encode(errors="surrogatepass"))
 
 
 @dataclass

@@ -95,6 +95,17 @@ class Checkpointer(Checkpoint):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._earlier = {number: signal.getsignal(number) for number in STOP_SIGNALS}
 
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        """Close an epoch that has ended, or under max_steps Lightning would skip the next."""
+        if position_of(checkpoint).batch == 0:
+            loop = checkpoint["loops"]["fit_loop"]
+            batches = loop["epoch_loop.batch_progress"]
+            batches |= {"current": dict.fromkeys(batches["current"], 0), "is_last_batch": False}
+            for count in loop["epoch_progress"].values():
+                count["completed"] = count["processed"]
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Lightning has just set its own handlers, under which SIGTERM would exit with status 0.
         heeded = [number for number in STOP_SIGNALS if self._earlier[number] != signal.SIG_IGN]

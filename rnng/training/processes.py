@@ -142,7 +142,12 @@ def launch(work: Callable[[Place], None], n_processes: int) -> None:
         ]
         # SIGUSR2 is submitit's. If it ends this process, the children see their input close.
         passed_on = [number for number in STOP_SIGNALS if number.name != "SIGUSR2"]
-        with handling(passed_on, lambda number, _: [c.send_signal(number) for c in children]):
+
+        def pass_on(number: int, frame: object) -> None:
+            for child in children:
+                child.send_signal(number)
+
+        with handling(passed_on, pass_on):
             for rank, child in enumerate(children):
                 assert child.stdin
                 place = replace(first, rank=rank, rank_on_node=rank)

@@ -82,9 +82,10 @@ def build(
 ) -> Trainer:
     # A file or a pipe gets a line of progress now and then, and not one for each step.
     bar = TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 50)
+    options = {"num_sanity_val_steps": 0, "enable_model_summary": False, **options}
     try:
         return Trainer(
-            **({"num_sanity_val_steps": 0, "enable_model_summary": False} | options),
+            **options,
             logger=_loggers(folder.plan.logger, folder.path),
             callbacks=[*[bar] * options.get("enable_progress_bar", True), *callbacks],
             plugins=[SafeCheckpoints(), place],

@@ -73,7 +73,9 @@ class _Walk:
         elif is_spaced:
             looks_like_start = blocks.after_blank
         else:
-            looks_like_start = np.isin(blocks.labels, blocks.labels[roots])
+            # A label seen once may be that of an inner phrase, after a `)` too many.
+            labels, counts = np.unique(blocks.labels[roots], return_counts=True)
+            looks_like_start = np.isin(blocks.labels, [blocks.labels[0], *labels[counts > 1]])
         self.starts = looks_like_start
         self.mostly_whole = is_whole[looks_like_start].sum() >= looks_like_start.sum() / 2
         self.mostly_whole &= looks_like_start.mean() > 0.5

@@ -88,7 +88,7 @@ class Cleaner:
             ]
             is_bad[trees] = True
         in_bad = np.repeat(is_bad, np.diff(starts))
-        self.n_lost += np.count_nonzero(keep & in_bad)
+        self.n_lost += int(np.count_nonzero(keep & in_bad))
         keep[group.opens.compress(is_phrase)] = keep[group.closes.compress(is_phrase)] = True
         keep &= ~in_bad
         lengths = np.add.reduceat(keep, starts[:-1], dtype=int)

@@ -41,7 +41,7 @@ def read_treebank(
         cleaner = Cleaner(scanned, conventions, options.label_parts, leaves, labels)
         cleaned = cleaner.clean()
         if scanned.faults or cleaner.faults:
-            n_kept = sum(np.count_nonzero(symbols >= 0) for symbols, _ in cleaned)
+            n_kept = sum(int((symbols >= 0).sum()) for symbols, _ in cleaned)
             notes.append(_skip_faults(file, scanned, cleaner, n_kept, options.skip_bad))
         if cleaner.n_wordless:
             notes.append(f"{file}: skipped {cleaner.n_wordless} trees that hold only markup.")

@@ -46,7 +46,7 @@ class GrammarChart:
         self._predict = _closure(corners.symbol, corners.node, corners.share, tries.n_labels)
         self._sum_unary = _closure(unary.node, unary.symbol, self._unary.share, tries.n_labels)
         self._by_word = tries.words.where(tries.words.symbol.argsort(kind="stable"))
-        self._edge_into = {}  # a node of a trie has one
+        self._edge_into: dict[int, tuple[int, int, bool]] = {}  # a node of a trie has one
         for edges, is_word in ((tries.phrases, False), (tries.words, True)):
             columns = (edges.node.tolist(), edges.symbol.tolist(), [is_word] * len(edges.node))
             self._edge_into |= dict(
@@ -148,7 +148,7 @@ class GrammarChart:
 
     def _packed(self, inner: np.ndarray, complete: np.ndarray) -> _Column:
         inner[-1, : self.tries.n_labels] = 1  # any label may start here
-        is_reached, (labels,) = inner.any(0), complete.any(0).nonzero()
+        is_reached, labels = np.asarray(inner.any(0)), np.flatnonzero(complete.any(0))
         waiting = self.tries.phrases.where(is_reached[self.tries.phrases.node])
         waiting = waiting._replace(node=is_reached.cumsum()[waiting.node] - 1)
         return _Column(

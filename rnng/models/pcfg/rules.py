@@ -47,7 +47,7 @@ def read_rules(text: str) -> tuple[str, list[Rule]]:
     if not written:
         raise InputError("it holds no rules")
     labels = {label for _, label, _ in written}
-    rules = []
+    rules: list[Rule] = []
     for number, label, right in written:
         try:
             rules += _alternatives(label, right, labels)

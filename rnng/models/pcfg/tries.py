@@ -64,7 +64,8 @@ class Tries:
 
     def _open_limit(self, labels: list[str]) -> int:
         """So many OPENs in a row that longer chains of left corners are negligible."""
-        corners, going_on = self.left_corners, np.ones(self.n_labels)
+        corners = self.left_corners
+        going_on: np.ndarray = np.ones(self.n_labels)
         for opens in range(1, _MOST_OPENS):
             going_on = np.bincount(
                 corners.node, corners.share * going_on[corners.symbol], self.n_labels
