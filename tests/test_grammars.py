@@ -39,7 +39,7 @@ def test_small_probabilities_and_comments():
     assert bits(model, "b", rnng.Exact()) == pytest.approx([np.log2(1e5)])
 
 
-@pytest.mark.parametrize("sentence", ["y", "y y x x", "x y x", "y y y x x x y x"])
+@pytest.mark.parametrize("sentence", ["y", "y y x x", "y y x y x x", "y y y x x x y x"])
 def test_the_best_parse_is_viterbis(sentence):
     (wanted,) = nltk.ViterbiParser(nltk.PCFG.fromstring(KNOTTY)).parse(sentence.split())
     found = rnng.parse(PCFG(KNOTTY), sentence, rnng.Exact()).iloc[0]

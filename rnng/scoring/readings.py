@@ -205,7 +205,9 @@ def _require_known(pattern: Pattern, labels: list[str], words: set[str]) -> None
 
 
 def _words_of(key: str, row: Stimulus, typed: list[str]) -> set[int]:
-    """The indices of the words that a region or a column holds."""
+    """The indices of the words that a region or a column holds, or of the critical ones."""
+    if key == "critical" and row.critical is not None:
+        return row.critical
     regions = row.regions or []
     if any(column_key(region.name) == key for region in regions):
         names = [region.name for region in regions for _ in words_of(region.text)]
