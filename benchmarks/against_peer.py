@@ -17,7 +17,7 @@ from rnng.models.network.model import RNNG
 from rnng.models.network.waves.corpus import Corpus
 from rnng.models.network.waves.loss import TreeLoss
 from rnng.models.network.waves.schedule import Scheduler
-from rnng.treebanks.reading import read_treebank
+from rnng.treebanks.files import read_treebank
 
 _AS_GIVEN = ("tokenize=false", "split=false")
 

@@ -4,7 +4,7 @@ import rnng
 from benchmarks.against_peer import epoch_speed
 from benchmarks.harness import Bench, say
 from rnng.files import File
-from rnng.treebanks.reading import read_treebank
+from rnng.treebanks.files import read_treebank
 
 
 def _test_sentences(bench: Bench) -> list[str]:

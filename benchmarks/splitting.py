@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from benchmarks.harness import Bench, say
 from rnng.models.loading import load
 from rnng.treebanks.conventions import TreebankOptions
-from rnng.treebanks.reading import read_treebank
+from rnng.treebanks.files import read_treebank
 from rnng.treebanks.trees import Leaf
 
 Splitter = Callable[[str], set[int]]  # from a line to the words that start a later sentence

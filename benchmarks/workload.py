@@ -7,7 +7,7 @@ import rnng
 from benchmarks.harness import Bench
 from rnng.models.loading import load
 from rnng.tasks.syntaxgym import NOT_IN_HU_2020
-from rnng.treebanks.reading import read_treebank
+from rnng.treebanks.files import read_treebank
 
 _GUM_TREES, SILVER_TREES, _SUITE_SENTENCES, _GARDEN_PATHS = 10_224, 665_641, 3132, 208
 
@@ -25,7 +25,7 @@ class Workload:
         return items[:24] if self.bench.toy else items
 
     @cached_property
-    def _generated(self) -> rnng.Result:  # type: ignore[name-defined]
+    def _generated(self) -> rnng.Result:
         n = 24 if self.bench.toy else _GUM_TREES
         return rnng.generate("english", n, device=self.bench.device, progress=False)
 

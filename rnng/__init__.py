@@ -44,6 +44,19 @@ if TYPE_CHECKING:  # for editors, which do not run `__getattr__`
     from decoding.particles import ParticleFilter as ParticleFilter
     from rnng.errors import InputError as InputError
     from rnng.models.loading import load as load
+    from rnng.options import WandB as WandB
+    from rnng.tasks.effects import effects as effects
+    from rnng.tasks.generate import generate as generate
+    from rnng.tasks.memory import memory as memory
+    from rnng.tasks.pairs import pairs as pairs
+    from rnng.tasks.parse import parse as parse
+    from rnng.tasks.read_stimuli import read_stimuli as read_stimuli
+    from rnng.tasks.reading_times import compare as compare
+    from rnng.tasks.reading_times import reading_times as reading_times
+    from rnng.tasks.surprisal import surprisal as surprisal
+    from rnng.tasks.syntaxgym import syntaxgym as syntaxgym
+    from rnng.tasks.task import Result as Result
+    from rnng.tasks.train import train as train
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 
 from decoding.options import converted
 from rnng.errors import InputError
-from rnng.options import SharedOptions
+from rnng.options import TEXT, SharedOptions
 
 
 def marks(annotation: Any) -> tuple[Any, ...]:
@@ -57,6 +57,9 @@ class Signature:
     def marked(self, mark: str) -> list[str]:
         return [name for name, p in self.flat.parameters.items() if mark in marks(p.annotation)]
 
+    def is_required(self, name: str) -> bool:
+        return self.flat.parameters[name].default is Parameter.empty
+
     def values(self, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
         """Every option's value, given or not."""
         for name in options.keys() - self.flat.parameters.keys():
@@ -65,6 +68,9 @@ class Signature:
             raise InputError(f"{self.name} has no option {name}: {hint}")
         bound = self.flat.bind(*arguments, **options)
         bound.apply_defaults()
+        for name in self.marked(TEXT):
+            if isinstance(bound.arguments[name], Mapping):
+                raise InputError(f"{name} cannot be a dict: write it as on the command line.")
         return {
             name: converted(name, value, self.flat.parameters[name].annotation)
             for name, value in bound.arguments.items()

@@ -19,7 +19,7 @@ from rnng.models.network.waves.schedule import Scheduler
 from rnng.text.spelling import Spelling
 from rnng.text.vocabulary import Vocabulary
 from rnng.treebanks.conventions import TreebankOptions
-from rnng.treebanks.reading import read_treebank
+from rnng.treebanks.files import read_treebank
 from rnng.treebanks.trees import Leaf, Tree
 
 STRATEGIES = ["top_down", "left_corner", "flat"]

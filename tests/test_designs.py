@@ -110,3 +110,14 @@ def test_the_example_shows_a_slip_in_counting(evaluate, shared):
         for n in (0, 1)
     ]
     assert examples == ["UNAGREE: further; AGREE: further", "UNAGREE: deserves; AGREE: deserves"]
+
+
+def test_a_saved_result_is_contrasted_and_not_decoded_again(evaluate):
+    Path("a.csv").write_text(
+        "item,condition,sentence,at\n1,x,We ate.,ate\n１,y,We sat.,sat\n", "utf-8"
+    )
+    options = ["input=a.csv", "critical=at", "decoder.k=1"]
+    evaluate(*options, "output=words.tsv")
+    found, wanted = (evaluate.table("task=effects", *o) for o in (["input=words.tsv"], options))
+    assert found["effect"][0] == pytest.approx(wanted["effect"][0], abs=1e-5)
+    assert "units describes" in evaluate.error("task=effects", "input=words.tsv", "units=nats")

@@ -200,7 +200,7 @@ def test_reading_times_align_a_models_surprisal(evaluate, english):
         "task=reading_times", "input=rt.csv", "decoder.k=1", "times.first_position=1"
     )
     assert list(table["estimate"][:4]) == pytest.approx([5, 0, 0, 0], abs=1e-3)
-    frame[frame["position"] != 4].assign(rt=1).to_csv("rt.csv")
+    frame[frame["position"] != 4].rename(columns={"surprisal_bits": "rt"}).to_csv("rt.csv")
     assert "lacks the word before position 5" in evaluate.error(
         "task=reading_times", "input=rt.csv"
     )

@@ -298,3 +298,11 @@ def test_submitit_on_a_login_node(evaluate, slurm):
     evaluate(*sweep)
     assert "of which 1 are already finished" in evaluate.log
     assert len(json.loads(Path("o.tsv.settings.json").read_bytes())["cells"]) == 2
+
+
+def test_a_run_that_cannot_start_keeps_the_checkpoint_it_would_replace(train, small):
+    train(*small, "trainer.max_epochs=1", "output=m", "resume=true")
+    assert "starts afresh" in train.log
+    before = Path("m/training/last.safetensors").read_bytes()
+    train.error(*small, "output=m", "overwrite=true", "+trainer.val_check_interval=1000")
+    assert Path("m/training/last.safetensors").read_bytes() == before

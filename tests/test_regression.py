@@ -179,3 +179,55 @@ def test_the_sap_files_work_by_naming_columns(evaluate, shared, times):
     )
     found = table[table["measure"] == "predicted_ms"]["human_ms"].astype(float)
     assert list(found) == pytest.approx(list(means)) and "Human effect" in Path("p.svg").read_text()
+
+
+def test_a_few_negative_times_do_not_turn_skipped_words_into_times(times):
+    marked = times.assign(rt=np.concatenate([[-1], np.zeros(50), times["rt"][51:]]))
+    with pytest.raises(InputError, match=r"times.missing=\[0,-1\]"):
+        fit(marked)
+    wanted = fit(marked.assign(rt=marked["rt"].where(marked["rt"] > 0)))
+    pd.testing.assert_frame_equal(fit(marked, times={"missing": [0, -1]}), wanted)
+    assert fit(marked, times={"missing": []})["estimate"][0] != wanted["estimate"][0]
+
+
+def test_missing_times_are_named_on_the_command_line(evaluate, times):
+    times.assign(rt=times["rt"].mask(times["position"] > 100, -99)).to_csv("t.csv")
+    options = ["task=reading_times", "input=t.csv", "predictors=s", "lags=0", "baseline=[]"]
+    assert "times.missing=[0,-99]" in evaluate.error(*options)
+    for given, n in [("[0,-99]", 200), ("-99", 200), ("[]", 300)]:
+        assert set(evaluate.table(*options, f"times.missing={given}")["n"]) == {n}
+
+
+def test_a_column_named_like_a_measure_is_not_passed_over(times):
+    with pytest.raises(InputError, match="both a measure and a column"):
+        fit(times.assign(surprisal_bits=times["s"]), predictors="surprisal_bits")
+
+
+def test_each_participants_rows_are_counted_apart(times):
+    whole = times[times["subject"] < 3].sort_values(["subject", "item", "position"])
+    found = fit(whole.drop(columns="position"), times={"participant": "subject", "position": None})
+    pd.testing.assert_frame_equal(found, fit(whole, times={"participant": "subject"}))
+
+
+def test_fits_with_other_controls_or_rows_are_compared_by_their_whole_likelihood(times):
+    later = times[times["position"] > 20]
+    fits = {"lacking": fit(times, lags=0), "full": fit(later, lags=0, controls="other")}
+    behind = rnng.compare(fits).query("measure == 'gain_minus_best'").set_index("name")
+    assert behind["estimate"]["lacking"] < behind["estimate"]["full"] == 0
+    assert set(behind["n"]) == {260}
+
+
+def test_spillover_within_a_critical_region_is_counted(times):
+    items = pd.DataFrame(
+        {
+            "item": 1,
+            "condition": np.repeat(["a", "b"], 4),
+            "word_id": [1, 2, 3, 4] * 2,
+            "critical": [False, True, True, False] * 2,
+            "s": [1, 10, 100, 0, 0, 0, 0, 0],
+        }
+    )
+    found = fit(times, items=items, surprisal="s")
+    now, before = found["estimate"][:2]
+    predicted = found.query("measure == 'predicted_ms'")["estimate"][:2]
+    assert list(predicted) == pytest.approx([110 * now + 11 * before, 100 * before])

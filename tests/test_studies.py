@@ -7,6 +7,7 @@ import nltk
 import numpy as np
 import pandas as pd
 import pytest
+import wandb
 from reference import treebank
 
 import rnng
@@ -163,6 +164,7 @@ def test_the_study_writes_its_table_figures_and_page(evaluate):
         "output=out",
         "decoder.action_beam=7",
     ]
+    wandb.teardown()  # or it keeps the folder of an earlier test in this process
     evaluate("experiment=garden_paths", *design, *small, "logger=wandb")
     table = pd.read_csv("out/effects.tsv", sep="\t").set_index(["decoder", "k"])
     assert len(table) == 7

@@ -12,7 +12,7 @@ from reference import phrases, treebank
 from rnng import InputError
 from rnng.treebanks import brackets
 from rnng.treebanks.conventions import TreebankOptions
-from rnng.treebanks.reading import read_treebank
+from rnng.treebanks.files import read_treebank
 from rnng.treebanks.trees import Leaf
 
 WE = "(S (NP (PRP we)) (VP (VBD left)))"
@@ -254,3 +254,8 @@ def test_the_spanish_treebank(shared):
     # Of its 6,016 trees and 188,803 words, 3 trees of 123 words are unbalanced.
     assert (len(bank), bank.word_counts().total()) == (6013, 188_680)
     assert "skipped 3 bad" in bank.notes[0] and not bank.word_counts()["*0*"]
+
+
+def test_a_sign_that_starts_a_line_inside_a_phrase_is_a_word():
+    wrapped = "# about (this one\n# file\n(S (NP some 5\n% of\nus) (VP went away))\n% done\n"
+    assert read(wrapped) == read("(S (NP some 5 % of us) (VP went away))")

@@ -122,3 +122,38 @@ def test_minimal_pairs(evaluate):
         rnng.surprisal("english", pairs[0][1])["surprisal_bits"].sum()
     )
     assert "good= and bad=" in evaluate.error("task=pairs", "input=demo")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda t: pd.concat([t, t.drop([3, 9])]), "several participants"),
+        (lambda t: t.drop([0, 5]), "lack their first word"),
+        (lambda t: t.assign(zone=t["at"]).iloc[::-1], "Give position=zone"),
+    ],
+    ids=range(3),
+)
+def test_rows_without_positions_must_be_in_reading_order(english, rows, spoil, cause):
+    with pytest.raises(InputError, match=cause):
+        rnng.surprisal(english, spoil(rows), word="w", text="story")
+
+
+def test_equal_texts_keep_their_own_words_for_a_reading(english, rows):
+    first = rows[rows["story"] == "a"]
+    table = pd.concat([first.assign(head="dog"), first.assign(story="c", head="ran")])
+    found = rnng.surprisal(english, table, Beam(5), **NAMES, readings="verb: VP < {head}")
+    assert found["p_verb"].iloc[4] < 0.1 < 0.9 < found["p_verb"].iloc[9]
+
+
+def test_a_word_in_a_list_is_a_sentence_even_beside_a_folder_of_that_name(english, evaluate):
+    Path("data").mkdir()
+    assert list(rnng.surprisal(english, ["data", "demo"])["word"]) == ["data", "demo"]
+
+
+def test_files_of_pairs_are_suites_of_their_own(evaluate):
+    names = ["v1.0.csv", "v1.1.csv", "a/x.csv", "b/x.csv"]
+    for name in names:
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text("good,bad\nWe go.,Go we us.\n")
+    found = rnng.pairs("english", names)["suite"]
+    assert [Path(name).as_posix() for name in found] == ["v1.0", "v1.1", *names[2:], "mean"]

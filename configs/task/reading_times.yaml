@@ -12,6 +12,7 @@ defaults:
 task: reading_times
 times:                 # the columns of that table
   ms: rt               # the response: a time, or any other measure
+  missing: null        # values that mark no response; null: 0, if no value is negative
   word: word
   text: item           # the story or sentence that a word belongs to
   position: position   # of the word in that text; null: rows are in reading order

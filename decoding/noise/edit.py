@@ -39,6 +39,10 @@ class EditNoise(Noise):
         require_whole("noise.neighbours", self.neighbours)
         require_whole("noise.lexicon_size", self.lexicon_size)
 
+    @property
+    def measures(self) -> tuple[Measure, ...]:
+        return (ERROR_SIGNAL,)
+
     def channel(self, lexicon: Sequence[Entry]) -> "EditChannel":
         if not lexicon:
             raise InputError("noise=edit needs word counts, which this model lacks: use another.")

@@ -11,7 +11,7 @@ from torch import Tensor
 from decoding.channel import Channel
 from decoding.options import Options
 from decoding.proposal import Ready, Samples, advance, shift_distinct
-from decoding.protocol import Arena, Token
+from decoding.protocol import Arena, Measure, Token
 from decoding.randomness import derive, digest, uniform
 
 
@@ -25,6 +25,11 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Noise(Options, ABC):
+    @property
+    def measures(self) -> tuple[Measure, ...]:
+        """Those that its channel adds to every result."""
+        return ()
+
     @abstractmethod
     def channel(self, lexicon: Sequence[Entry]) -> Channel: ...
 

@@ -59,8 +59,9 @@ def _run_sweep(composer: Composer, settings: list[Settings], swept: list[str]) -
         some = [i for i, each in enumerate(settings) if output.path_of(each) == path]
         own: list[Result] = [results[i] for i in some]
         table = stacked([labels[i] for i in some], own)
-        # On standard output, parses need the table's columns to tell the cells apart.
-        as_trees = all(r.trees for r in own) and (path or INPUT not in settings[0].values)
+        # Parses of the same sentences by several readers need the table's columns to be told apart.
+        is_one_reader = all(labels[i] == labels[some[0]] for i in some)
+        as_trees = all(r.trees for r in own) and (is_one_reader or INPUT not in settings[0].values)
         trees = list(chain.from_iterable(r.trees for r in own)) if as_trees else None
         origin = {
             "cells": [{"settings": settings[i].recorded()} | results[i].provenance for i in some]

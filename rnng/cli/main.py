@@ -37,7 +37,7 @@ def run(command: str, arguments: list[str]) -> None:
     parser.add_argument("-h", "--help", action="store_true")
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
-    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("--resolve", action="store_true")  # --cfg always resolves
     parser.add_argument("-cn", "--config-name")
     parser.add_argument("-cd", "--config-dir", "-cp", "--config-path")
     flags = parser.parse_intermixed_args(arguments)

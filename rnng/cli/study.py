@@ -22,7 +22,7 @@ from rnng.scoring.frames import stacked
 from rnng.scoring.reader import Reader
 from rnng.scoring.readings import OF_SUITE
 from rnng.scoring.tokens import Tokens
-from rnng.stimuli.reading import read_stimuli
+from rnng.stimuli.forms import read_stimuli
 from rnng.stimuli.sentences import Stimuli
 from rnng.tasks.task import Call
 
@@ -46,12 +46,16 @@ def run_study(composer: Composer, overrides: Overrides) -> None:
         raise InputError(f"The study sweeps {key} itself: give study.{_SET_BY_STUDY[key]}=….")
     for key in overrides.keys() & {"task", "plot", "surprisal", "noise"}:
         raise InputError(f"{key} cannot be set for the study: use task=effects with -m.")
+    if "," in overrides.get("seed", ""):
+        raise InputError("The study takes one seed: give runs= for more simulated readers.")
     settings = composer.settings(
         {k: v for k, v in overrides.items() if not k.startswith("decoder.")}
     )
     study, folder = Study(**settings.values["study"]), output.path_of(settings)
     if folder is None:
         raise InputError("The study needs output=FOLDER.")
+    if not (study.k and listed(study.decoders) and listed(study.models)):
+        raise InputError("The study needs at least one each of study.models, decoders and k.")
     calls = Calls()
     first = calls.prepare(settings)
     first.check_outputs(*(folder / name for name in (_EFFECTS, _REGIONS, _READINGS, _PAGE)))

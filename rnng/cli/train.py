@@ -33,6 +33,11 @@ def run(flags: Namespace, overrides: Overrides) -> None:
     jobs_folder = folders[0] / "jobs"
     if len(set(folders)) < len(folders):  # unless the name itself varies, as with ${seed}
         folders = [f / _folder_name(label) for f, label in zip(folders, labels, strict=True)]
+    elif len(folders) == 1 and any(folders[0].glob(f"*/{INDEX}")):
+        raise InputError(
+            f"{folders[0]} holds the models of a sweep: to train one of them alone, leave out -m "
+            "and give its own folder as output."
+        )
     plans = [replace(plan, output=str(f)) for plan, f in zip(plans, folders, strict=True)]
     for plan in plans:
         training.check(plan)

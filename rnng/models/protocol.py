@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from decoding.channel import Channel
+from decoding.beam import Beam
 from decoding.decoder import Decoded, Decoder, Job
 from decoding.noise.noise import Noise
+from decoding.protocol import Measure
+from rnng.errors import InputError
 from rnng.text.tokenizer import TypedToken
 
 
@@ -24,6 +26,7 @@ class Model(ABC):
     sha256 = ""  # of the bytes that it was read from
     paths: Sequence[Path] = ()  # of those bytes
     allows_zero = False  # whether a sentence can have probability zero
+    state_measures: Sequence[Measure] = ()  # those that `state=True` adds
 
     @abstractmethod
     def sentences(self, line: str, tokenize: bool, split: bool) -> list[list[TypedToken]]:
@@ -34,8 +37,8 @@ class Model(ABC):
 
     def check(self, decoder: Decoder, noise: Noise | None) -> None:
         """Refuse, before any work, a way of reading that cannot be used."""
-        if noise:
-            decoder.through(Channel())
+        if noise or decoder != Beam():
+            raise InputError(f"{self.name} builds no trees, so it takes no decoder and no noise.")
 
     def knows(self, token: str) -> bool:
         return True

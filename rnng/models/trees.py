@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from decoding.decoder import Decoded
-from decoding.noise.noise import Entry
+from decoding.channel import Channel
+from decoding.decoder import Decoded, Decoder
+from decoding.measures import STATE_MEASURES
+from decoding.noise.noise import Entry, Noise
 from decoding.protocol import END, SHIFT, Analysis, Arena, Chart, Room
 from rnng.errors import InputError
 from rnng.models.protocol import Model, Request
@@ -25,6 +27,7 @@ class TreeModel(Model):
     strategy: Strategy
     spelling: Spelling
     lexicon: Mapping[str, float]  # frequent training words and their counts, commonest first
+    state_measures = tuple(STATE_MEASURES)
 
     @classmethod
     def required(cls, model: Model, purpose: str) -> "TreeModel":
@@ -34,6 +37,10 @@ class TreeModel(Model):
 
     @abstractmethod
     def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena: ...
+
+    def check(self, decoder: Decoder, noise: Noise | None) -> None:
+        if noise:
+            decoder.through(Channel())
 
     def chart(self, n_bytes: int) -> Chart:
         raise InputError("decoder=exact needs a PCFG: for an RNNG, use many particles.")

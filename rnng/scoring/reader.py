@@ -76,16 +76,20 @@ class Reader:
         """A decoder without chance is one reader, however many are asked for."""
         return self.options.runs if self.decoder.stochastic else 1
 
-    def require_unchosen(self, reason: str) -> None:
-        """Where no model will run, an option for one must not seem to have taken effect."""
+    @property
+    def chosen(self) -> list[str]:
+        """The options that are not at their defaults."""
         default = ReaderOptions(seed=self.options.seed, progress=self.options.progress)
-        chosen = [
+        names = [
             name for name, value in vars(self.options).items() if value != getattr(default, name)
         ]
-        chosen += ["decoder"] * (self.decoder != Beam())
-        chosen += ["model"] * (self.model.name != loading.DEFAULT)
-        if chosen:
-            raise InputError(f"{chosen[-1]} has no effect, because {reason}: leave it out.")
+        names += ["decoder"] * (self.decoder != Beam())
+        return names + ["model"] * (self.model.name != loading.DEFAULT)
+
+    def require_unchosen(self, reason: str) -> None:
+        """Where no model will run, an option for one must not seem to have taken effect."""
+        if self.chosen:
+            raise InputError(f"{self.chosen[-1]} has no effect, because {reason}: leave it out.")
 
     def sentences(self, line: str, origin: str) -> list[list[TypedToken]]:
         """A line's sentences, refused at once if they are past the limits."""

@@ -87,10 +87,19 @@ def _compiled(text: str) -> Pattern:
     )
 
 
+def references(text: str | None) -> list[str]:
+    """The columns and regions that these patterns refer to."""
+    patterns = _patterns(text) if text and text != OF_SUITE else []
+    return [key for pattern in patterns for key in pattern.references]
+
+
 class Readings:
     """Making this checks the patterns against the model and the stimuli."""
 
-    def __init__(self, text: str, reader: Reader, tokens: Tokens) -> None:
+    def __init__(
+        self, text: str, reader: Reader, tokens: Tokens, whole: Tokens | None = None
+    ) -> None:
+        """`whole` is the input of which the tokens are a shard."""
         self.model = TreeModel.required(reader.model, "readings=")
         self.tokens, self.noisy = tokens, reader.options.noise is not None
         rows = tokens.stimuli.rows
@@ -99,7 +108,7 @@ class Readings:
             raise InputError("readings=suite needs suites that define readings: give patterns.")
         self.patterns = [_patterns(each) if each else [] for each in texts]  # for each row
         distinct = [pattern for each in dict.fromkeys(texts) if each for pattern in _patterns(each)]
-        words = {*tokens.texts, *(self.model.lexicon if self.noisy else ())}
+        words = {*(whole or tokens).texts, *(self.model.lexicon if self.noisy else ())}
         for pattern in distinct:
             _require_known(pattern, self.model.labels, words)
         self.names = list(dict.fromkeys(pattern.name for pattern in distinct))

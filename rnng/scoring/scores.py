@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -11,11 +12,10 @@ import pandas as pd
 
 from decoding.decoder import Decoded
 from decoding.measures import STATE_MEASURES
-from decoding.noise.edit import ERROR_SIGNAL, EditNoise
 from decoding.protocol import Measure
 from rnng.scoring.frames import beside
 from rnng.scoring.reader import Reader
-from rnng.scoring.readings import Readings
+from rnng.scoring.readings import Readings, references
 from rnng.scoring.tokens import END_WORD, Tokens
 from rnng.stimuli.words import WordTable
 from rnng.text.tokenizer import words_of
@@ -28,14 +28,20 @@ SURPRISAL = Measure("surprisal_bits", "sum")
 
 def available(reader: Reader, readings: Readings | None) -> dict[str, Measure]:
     """The measures that this reader can give, by name."""
-    noisy = [ERROR_SIGNAL] * isinstance(reader.options.noise, EditNoise)
-    found = [SURPRISAL, *noisy, *(readings.measures if readings else []), *STATE_MEASURES]
-    return {measure.name: measure for measure in found}
+    noise = reader.options.noise
+    found = [
+        SURPRISAL,
+        *(noise.measures if noise else ()),
+        *(readings.measures if readings else ()),
+    ]
+    return {measure.name: measure for measure in [*found, *reader.model.state_measures]}
 
 
-def measure_named(name: str) -> Measure:
-    """For a column of a ready table. One that we do not know is summed."""
-    is_last = Measure(name, "last") in STATE_MEASURES or name.startswith(("p_", "holds_"))
+def measure_named(name: str, columns: Collection[str]) -> Measure:
+    """For one of a ready table's columns. One that we do not know is summed."""
+    kind, _, reading = name.partition("_")
+    is_reading = kind == "holds" or (kind == "p" and f"holds_{reading}" in columns)
+    is_last = is_reading or Measure(name, "last") in STATE_MEASURES
     return Measure(name, "last" if is_last else "sum")
 
 
@@ -60,12 +66,24 @@ def score(
     return Scores(reader, tokens, decoded)
 
 
+def _tokens_of_words(
+    reader: Reader, words: WordTable, readings: str | None
+) -> tuple[Tokens, np.ndarray]:
+    stimuli, places = words.stimuli(references(readings))
+    return Tokens(reader, stimuli), places
+
+
+def readings_of_words(reader: Reader, words: WordTable, readings: str) -> Readings:
+    return Readings(readings, reader, _tokens_of_words(reader, words, readings)[0])
+
+
 def score_words(
     reader: Reader, words: WordTable, state: bool, readings: str | None
 ) -> pd.DataFrame:
     """Our columns for each of a word table's words."""
-    stimuli, places = words.stimuli
-    tokens = Tokens(reader, stimuli)
+    tokens, places = _tokens_of_words(reader, words, readings)
+    texts = tokens.stimuli.rows
+    log.info("Read %d distinct texts. The first starts %r.", len(texts), texts[0].text[:80])
     scores = score(reader, tokens, state, Readings.of(readings, reader, tokens))
     ours = scores.own_table("word", per_run=False, parts=False)
     return ours.drop(columns=["sentence_id", "word_id", "word"]).iloc[places].reset_index(drop=True)

@@ -10,7 +10,7 @@ from decoding.protocol import Measure
 from rnng.errors import InputError
 from rnng.statistics.design import Comparison
 from rnng.statistics.intervals import mean_interval
-from rnng.stimuli.table import column
+from rnng.stimuli.table import column, has_column
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,20 @@ def by_offset(table: pd.DataFrame, offsets: Sequence[int], measure: Measure) -> 
     return by_place(table, offsets_of(table), measure).reindex(columns=offsets)
 
 
+def lagged_by_offset(
+    table: pd.DataFrame, offsets: Sequence[int], measure: Measure, lag: int
+) -> pd.DataFrame:
+    """Like `by_offset`, for a regression: each word adds the value of the word `lag` before it."""
+    keys = ["sentence_id", "word_id"]
+    own = by_place(table, table["word_id"], measure).stack()
+    words = table.dropna(subset="word_id").groupby(keys, as_index=False)["critical"].any()
+    earlier = words["word_id"] - lag
+    values = own.reindex(pd.MultiIndex.from_arrays([words["sentence_id"], earlier])).to_numpy(float)
+    # Nothing spills over from before a sentence's start.
+    words["value"] = np.where(earlier < 1, 0.0, values)
+    return by_offset(words, offsets, Measure("value", "sum"))
+
+
 def per_item(comparison: Comparison, values: pd.Series) -> pd.Series:
     """The contrast for each item. NaN unless it has a finite value in each of its conditions."""
     sentences = comparison.sentences
@@ -61,10 +75,11 @@ def example_sentences(sentences: pd.DataFrame) -> pd.Series:
 def words_by_place(
     table: pd.DataFrame, places: pd.Series, ids: pd.Series
 ) -> dict[tuple[int, int], str]:
-    if "word" not in table:
+    if not has_column(table, "word"):
         return {}
     rows = table[table["sentence_id"].isin(ids)].drop_duplicates(["sentence_id", "word_id"])
-    return rows["word"].groupby([rows["sentence_id"], places[rows.index]]).agg(" ".join).to_dict()
+    words = rows[column(rows, "word")]
+    return words.groupby([rows["sentence_id"], places[rows.index]]).agg(" ".join).to_dict()
 
 
 def report_leftovers(table: pd.DataFrame, comparisons: list[Comparison]) -> None:

@@ -115,7 +115,7 @@ def _labels(table: pd.DataFrame, design: Design) -> tuple[pd.DataFrame, pd.DataF
     labels = pd.DataFrame(
         {
             "group": joined(by, " ") if by else "",
-            "item": firsts.text(design.item),
+            "item": firsts.text(design.item).str.normalize("NFKC"),  # full-width digits too
             "condition": conditions,
         }
     )

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -44,7 +45,7 @@ def match_effects(
         rows = pd.DataFrame(
             {"offset": table.numbers(names[1]), "human_ms": table.numbers(names[2])}
         )
-        rows["item"] = table.text(item) if table.has(item) else ""
+        rows["item"] = table.text(item).str.normalize("NFKC") if table.has(item) else ""
         rows = rows[labels == label].dropna()
         if table.has(item):
             rows = rows[rows["item"].isin(comparison.sentences["item"])]
@@ -60,7 +61,8 @@ def match_effects(
 
 def _parts(name: str) -> set[str]:
     """`NP/Z` and `NPZ` are one name."""
-    return set(re.split(r"[_\s]+", name.casefold().replace("/", "")))
+    plain = unicodedata.normalize("NFKC", name).casefold().strip(".")
+    return set(re.split(r"[_\s]+", plain.replace("/", "")))
 
 
 def _fitting(label: str, comparisons: list[Comparison], is_only: bool) -> list[Comparison]:

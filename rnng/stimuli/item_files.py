@@ -70,6 +70,8 @@ def require_prose(file: File, lines: Lines) -> None:
 def _maze_items(file: File, lines: Lines) -> Iterator[_Item]:
     """`condition;item;sentence`, then the words' labels, with any distractors before those."""
     for number, line in lines:
+        if not line.strip("; "):  # a spreadsheet's empty row
+            continue
         is_quoted = re.search(r';\s*"([^"]|"")*"\s*(;|$)', line)
         cells = (
             next(csv.reader([line], delimiter=";", skipinitialspace=True))

@@ -1,6 +1,7 @@
 """Minimal pairs: BLiMP's JSON Lines, or a table with a good and a bad sentence in each row."""
 
 import json
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -28,10 +29,19 @@ def read_pairs(
         for line, *pair in zip(table.frame.index, *map(table.text, names), strict=True):
             rows += [Stimulus(text, table.origin(line)) for text in pair]
         frame, named = table.frame.copy(), next(filter(table.has, ("suite", "UID")), None)
-        whole = part.path.name.split(".")[0] if isinstance(part, File) else "pairs"
+        whole = _suite_name(part, source) if isinstance(part, File) else "pairs"
         frame["suite"] = table.text(named).replace("", whole) if named else whole
         frames.append(frame)
     return pd.concat(frames, ignore_index=True), Stimuli(rows)
+
+
+def _suite_name(file: File, files: Iterable[File]) -> str:
+    """Its name without the format's ending, or its path if another file has that name too."""
+
+    def stem(each: File) -> str:
+        return each.path.name[: each.path.name.lower().rfind(each.ending)]
+
+    return stem(file) if sum(stem(other) == stem(file) for other in files) == 1 else str(file)
 
 
 def _table(

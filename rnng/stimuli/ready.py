@@ -8,10 +8,10 @@ from rnng.errors import MAX_SENTENCE_TOKENS, InputError, require_choice
 from rnng.options import listed
 from rnng.stimuli.sentences import Layout, bare, critical_words, marked_position
 from rnng.stimuli.table import Table, column
+from rnng.stimuli.words import POSITION_NAMES
 from rnng.text.tokenizer import words_of
 
 _IN_BITS = {"bits": 1.0, "nats": 1 / math.log(2)}
-_POSITIONS = ("word_id", "word_pos", "word_position", "position", "zone")
 
 
 def bits(table: Table, name: str, units: str) -> pd.Series:
@@ -27,15 +27,15 @@ def read_ready(
 ) -> pd.DataFrame:
     """As a decoded table has it. `labels` are the columns of item, condition and group."""
     frame = pd.DataFrame({name: table.text(name) for name in table.frame})
-    for name in [*measures, *{"eis_bits", "region_number", "token_id"} & set(frame)]:
+    for name in [*measures, *{"region_number", "token_id"} & set(frame)]:
         if name != "surprisal_bits":
             frame[column(frame, name)] = table.numbers(name)
-    frame["surprisal_bits"] = bits(table, surprisal, units)
+    frame[column(frame, surprisal)] = frame["surprisal_bits"] = bits(table, surprisal, units)
     present = [name for name in ("suite", "sentence_id", "sentence") if table.has(name)]
     names = [*labels, *listed(layout.column), *present]
     keys = list(dict.fromkeys(column(frame, name) for name in names))
     frame["sentence_id"] = frame.groupby(keys, sort=False).ngroup() + 1
-    position = next(filter(table.has, _POSITIONS), None)
+    position = next(filter(table.has, POSITION_NAMES), None)
     frame = _in_order(table, frame, position, keys)
     if layout.critical:
         first = _first_position(frame, position, layout)

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from rnng.errors import InputError
-from rnng.files import composed
+from rnng.files import File, composed
 from rnng.options import Names
 from rnng.stimuli.suites import Region, Suite
 from rnng.stimuli.table_files import FileOptions
@@ -63,6 +63,7 @@ class Stimuli:
     rows: list[Stimulus]
     suites: list[Suite] = field(default_factory=list)
     first_id: int = 1
+    files: list[File] = field(default_factory=list)  # kept where stimuli outlive one call
 
     @classmethod
     def of(cls, sentences: Sequence[Any]) -> "Stimuli":

@@ -12,7 +12,7 @@ from rnng.errors import InputError
 from rnng.files import DATA, File, Files, read_files, suffix
 from rnng.options import READ
 from rnng.stimuli.sentences import Stimuli
-from rnng.treebanks.reading import TREE_ENDINGS
+from rnng.treebanks.files import TREE_ENDINGS
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,8 @@ def read_source(source: Source) -> Read:
     """Strings are sentences, unless they look like the names of files."""
     if isinstance(source, pd.DataFrame | Stimuli):
         return source
+    if isinstance(source, str) and (source in BUNDLED or os.path.isdir(source)):
+        return input_files(source)  # in a list, such a bare word is a sentence
     if isinstance(source, str | os.PathLike | File):
         source = [source]
     if isinstance(source, Mapping | set | bytes) or not isinstance(source, Iterable):
@@ -46,9 +48,8 @@ def _names_files(part: object) -> bool:
     path = os.path.expanduser(part)
     is_one_name = len(part.split()) == 1
     return (
-        part in BUNDLED
-        or suffix(part) in _FILE_ENDINGS
-        or (os.path.exists(path) and bool(suffix(part) or os.sep in part or os.path.isdir(path)))
+        suffix(part) in _FILE_ENDINGS
+        or (os.path.exists(path) and bool(suffix(part) or os.sep in part))
         or (
             is_one_name and os.sep in part and ("*" in part or os.path.isdir(os.path.dirname(path)))
         )

@@ -1,8 +1,7 @@
 """Tables with a row for each word, as reading and EEG corpora are, put back into their texts."""
 
-import logging
 from dataclasses import dataclass
-from functools import cached_property
+from difflib import SequenceMatcher
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +13,7 @@ from rnng.stimuli.sentences import Stimuli, Stimulus, bare
 from rnng.stimuli.table import Table
 from rnng.text.tokenizer import words_of
 
-log = logging.getLogger(__name__)
+POSITION_NAMES = ("word_id", "word_pos", "word_position", "position", "zone")
 
 
 @dataclass(frozen=True)
@@ -37,27 +36,33 @@ class WordTable:
     words: pd.DataFrame  # text, position and word, for each word of each text in order
     of_row: np.ndarray  # the word that each row of the table is about
 
-    @cached_property
-    def stimuli(self) -> tuple[Stimuli, np.ndarray]:
-        """The distinct texts, and where each of `words` stands among all their words."""
+    def stimuli(self, references: list[str]) -> tuple[Stimuli, np.ndarray]:
+        """The distinct texts, and where each of `words` stands among all their words.
+
+        Each has the columns that readings refer to, with the values of its first row.
+        """
+        names = self.words["text"].to_numpy()[self.of_row]
+        referred = {
+            name: self.table.text(name).groupby(names).first().to_dict()
+            for name in filter(self.table.has, references)
+        }
         firsts: dict[tuple[str, ...], int] = {}
         rows, places, size = [], [], 0
-        own = self.table.frame.iloc[np.unique(self.of_row, return_index=True)[1]]
-        own = own.set_axis(self.words["text"].to_numpy()[np.unique(self.of_row)])
-        own = own[~own.index.duplicated()]
-        for name, cells in _by_text(self.words, "word"):
-            if (key := tuple(cells)) not in firsts:
-                firsts[key], size = size, size + len(key)
-                # A reading may refer to a column, whose value is then that of the text's first row.
-                columns = own.loc[name].to_dict()
-                rows.append(Stimulus(" ".join(key), f"Text {name}", columns, cells=list(key)))
-            places.append(firsts[key] + np.arange(len(key)))
-        log.info("Read %d distinct texts. The first starts %r.", len(rows), rows[0].text[:80])
+        for text, cells in _by_text(self.words, "word"):
+            columns = {name: values[text] for name, values in referred.items()}
+            if (key := (*cells, *columns.values())) not in firsts:
+                firsts[key], size = size, size + len(cells)
+                rows.append(Stimulus(" ".join(cells), f"Text {text}", columns, cells=cells))
+            places.append(firsts[key] + np.arange(len(cells)))
         return Stimuli(rows), np.concatenate(places)
 
 
 def read_words(
-    table: Table, columns: WordColumns, sentence: str | None = None, whole: bool = True
+    table: Table,
+    columns: WordColumns,
+    sentence: str | None = None,
+    whole: bool = True,
+    participant: str | None = None,
 ) -> WordTable:
     """`sentence` is a column with each row's whole text. A model needs `whole` texts."""
     assert columns.word
@@ -77,9 +82,13 @@ def read_words(
         same = rows["sentence"] == rows.groupby("text")["sentence"].transform("first")
         _require(table, same, f"its text has another {sentence} in an earlier row")
     if not columns.position:
-        rows["position"] = (
-            _positions_in_sentences(table, rows) if sentence else _counted(table, rows)
+        # Each participant's rows go through a text from its start.
+        passes = (
+            rows.assign(text=rows["text"] + " / " + table.text(participant))
+            if participant
+            else rows
         )
+        rows["position"] = (_positions_in_sentences if sentence else _counted)(table, passes)
     places = rows.groupby(["text", "position"])
     _require(
         table,
@@ -124,14 +133,30 @@ def _by_text(words: pd.DataFrame, name: str) -> list[tuple[str, list]]:
 def _counted(table: Table, rows: pd.DataFrame) -> pd.Series:
     """Positions by the order of the rows, which is right only if no word has several."""
     for name, words in _by_text(rows.sort_values("text", kind="stable"), "word"):
-        stutters = sum(a == b for a, b in pairwise(words)) >= len(words) / 2
-        joined = "".join(f"{word}\n" for word in words)
-        if len(words) > 3 and (stutters or joined in (joined + joined)[1:-1]):
+        if len(words) > 3 and _repeats_itself(words):
             raise InputError(
                 f"{table.name}: text {name} repeats its words, as if for several participants. "
                 "Give position=COLUMN, or add the participant's column to text=."
             )
+    for name in filter(table.has, POSITION_NAMES):
+        steps = pd.to_numeric(table.text(name), errors="coerce").groupby(rows["text"]).diff()
+        for line in steps.index[steps.notna() & (steps != 1)] if steps.any() else ():
+            raise InputError(
+                f"{table.origin(line)}: by the column {name}, this row does not follow the one "
+                f"before it. Give position={name}, or rename that column."
+            )
     return rows.groupby("text").cumcount() + 1
+
+
+def _repeats_itself(words: list[str]) -> bool:
+    """Word by word, or from its start, as when a second reader's rows follow, with some missing."""
+    stutters = sum(a == b for a, b in pairwise(words)) >= len(words) / 2
+    again = next((i for i in range(4, len(words)) if words[i : i + 2] == words[:2]), None)
+    first, rest = words[:again], words[again:] if again else []
+    is_nothing_new = len(set(rest) - set(first)) < len(set(rest)) / 10
+    restarts = is_nothing_new and SequenceMatcher(None, first, rest[:again], False).ratio() > 0.7
+    joined = "".join(f"{word}\n" for word in words)
+    return stutters or restarts or joined in (joined + joined)[1:-1]
 
 
 def _fits(cell: str, words: list[str], index: int) -> bool:
@@ -216,7 +241,7 @@ def _require_whole(table: Table, words: pd.DataFrame, columns: WordColumns) -> N
     # Positions from 1 may also be positions from 0 that have lost their first words.
     is_lower = starts["word"].map(bare).str[0].str.islower()
     is_cased = any(word != word.lower() for word in words["word"].unique())
-    unsure = columns.position and columns.first_position is None and first == 1
+    unsure = columns.first_position is None and first == 1
     if unsure and is_cased and is_lower.mean() > 0.5:
         raise InputError(
             f"{table.name}: most texts start in lower case, as with "

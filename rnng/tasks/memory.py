@@ -10,7 +10,7 @@ from rnng.scoring import analyses
 from rnng.scoring.reader import ModelSource, Reader, ReaderOptions
 from rnng.scoring.scores import score
 from rnng.scoring.tokens import Tokens
-from rnng.stimuli.reading import read_stimuli
+from rnng.stimuli.forms import read_stimuli
 from rnng.stimuli.sentences import Layout
 from rnng.stimuli.sources import Source
 from rnng.tasks.task import Result, drawing, task

@@ -17,12 +17,12 @@ from rnng.scoring.frames import beside
 from rnng.scoring.reader import ModelSource, Reader, ReaderOptions
 from rnng.scoring.tokens import Tokens
 from rnng.statistics.brackets import FAILED, bracket_scores
-from rnng.stimuli.reading import read_stimuli
+from rnng.stimuli.forms import read_stimuli
 from rnng.stimuli.sentences import Layout, Stimuli
 from rnng.stimuli.sources import Source
 from rnng.tasks.task import Result, task
 from rnng.treebanks.conventions import TreebankOptions
-from rnng.treebanks.reading import is_treebank, read_treebank
+from rnng.treebanks.files import is_treebank, read_treebank
 from rnng.treebanks.treebank import Treebank
 from rnng.treebanks.trees import Leaf, Tree
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -20,33 +21,44 @@ from rnng.statistics.regression import Regression
 from rnng.stimuli.sentences import Layout
 from rnng.stimuli.sources import Source
 from rnng.stimuli.table_files import FileOptions, one_table
-from rnng.tasks.corpus import BASELINE, CONTROL, PREDICTOR, Corpus, Times, term, terms_of
 from rnng.tasks.items import Items, Ready
+from rnng.tasks.observations import (
+    BASELINE,
+    CONTROL,
+    PREDICTOR,
+    Observations,
+    Terms,
+    Times,
+    term,
+    terms_of,
+)
 from rnng.tasks.task import Result, drawing, task
 
 log = logging.getLogger(__name__)
 
 _KEYS = ["group", "contrast", "offset"]
+_TRIAL = ["text", "position", "participant"]
 _ESTIMATE = ["estimate", "lower", "upper"]
 
 
 def _on_common_rows(results: Sequence[Result]) -> list[Result]:
     """The results fitted again on the rows that all have, each with its distance from the best."""
-    each = [result.details["observations"].set_index("id") for result in results]
+    each = [result.details["observations"].set_index(_TRIAL) for result in results]
     responses = pd.concat([rows["response"] for rows in each], axis=1, join="inner")
-    if responses.empty or (responses.nunique(axis=1) > 1).any():
+    if responses.empty or not np.allclose(responses, responses.iloc[:, :1], rtol=1e-7, atol=0):
         log.warning("The fits are of different responses, so none is compared with another.")
         return list(results)
     details = [
-        result.details | {"observations": rows[rows.index.isin(responses.index)].reset_index()}
+        result.details | {"observations": rows.loc[responses.index].reset_index()}
         for result, rows in zip(results, each, strict=True)
     ]
     fits = [_regression(parts["observations"]) for parts in details]
-    gains = [np.subtract(*fit.held_out) for fit in fits]
-    best = max(gains, key=np.mean)
+    # Gains would mislead where the controls differ, so whole fits are set against each other.
+    likelihoods = [fit.held_out[0] for fit in fits]
+    best = max(likelihoods, key=np.mean)
     refitted = []
-    for result, parts, fit, gain in zip(results, details, fits, gains, strict=True):
-        table = _report(parts, fit, "loglik" in result, gain - best)
+    for result, parts, fit, own in zip(results, details, fits, likelihoods, strict=True):
+        table = _report(parts, fit, "loglik" in result, own - best)
         refitted.append(Result.of(table, details=parts))
         refitted[-1].provenance = result.provenance
     return refitted
@@ -90,11 +102,10 @@ def reading_times(
         )
     if ready.units != "bits" and not (ready.surprisal or times.surprisal):
         raise InputError("units describes ready surprisals: the output is always in bits.")
-    sentence = times.sentence or (
-        None if items is not None else next(iter(listed(layout.column)), None)
-    )
-    corpus = Corpus(source, times, sentence, layout, ready.units)
-    corpus.choose(reader, names, listed(controls), listed(baseline), readings)
+    if items is None and layout.column and not times.sentence:
+        times = replace(times, sentence=listed(layout.column)[0])
+    terms = Terms.of(predictors, controls, baseline)
+    corpus = Observations(source, reader, times, terms, readings, layout, ready.units)
 
     details, experiment = {}, None
     if items is not None:
@@ -110,7 +121,7 @@ def reading_times(
         reader.require_unchosen("every predictor is a column of your own")
     if experiment:
         details["items"] = _item_contrasts(experiment, names, lags, design.spillover)
-    details["observations"] = corpus.observations(lags)
+    details["observations"] = corpus.rows(lags)
 
     fit = _regression(details["observations"])
     summary = _report(details, fit, per_word=False)
@@ -154,32 +165,23 @@ def _item_contrasts(
 ) -> pd.DataFrame:
     """Each item's contrast in each predictor at each lag. Times the slopes, that is its effect."""
     words, offsets = items.words(), range(max(spillover, 2) + 1)
-    places = range(-max(lags), offsets.stop)
-    first = (
-        words["word_id"].where(words["critical"]).groupby(words["sentence_id"]).min().astype(float)
-    )
-    values = {}
-    for name, measure in zip(names, items.measures, strict=True):
-        values[name] = contrasts.by_offset(words, places, measure)
-        for place in range(places.start, 0):  # nothing spills over from before a sentence's start
-            values[name][place] = values[name][place].mask(first + place < 1, 0.0)
+    values = {
+        term(PREDICTOR, name, lag): contrasts.lagged_by_offset(words, offsets, measure, lag)
+        for name, measure in zip(names, items.measures, strict=True)
+        for lag in lags
+    }
     parts = []
     for comparison in items.comparisons:
         for offset in offsets:
-            terms = {
-                term(PREDICTOR, name, lag): contrasts.per_item(
-                    comparison, values[name][offset - lag]
-                )
-                for name in names
-                for lag in lags
-            }
+            terms = {name: contrasts.per_item(comparison, v[offset]) for name, v in values.items()}
             keys = {"group": comparison.group, "contrast": comparison.name, "offset": offset}
             parts.append(pd.DataFrame(terms).reset_index().assign(**keys))
     return pd.concat(parts, ignore_index=True)
 
 
 def _regression(rows: pd.DataFrame) -> Regression:
-    word, participant = (pd.factorize(rows[name])[0] for name in ("word_number", "participant"))
+    word = rows.groupby(["text", "position"], sort=False).ngroup().to_numpy()
+    participant = pd.factorize(rows["participant"])[0]
     predictors, controls = (rows[list(terms_of(rows, role))] for role in (PREDICTOR, CONTROL))
     return Regression(rows["response"].to_numpy(), predictors, controls, word, participant)
 
@@ -190,7 +192,7 @@ def _report(
     per_word: bool,
     behind: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """`behind` is each observation's gain minus that under the best of the fits compared."""
+    """`behind` is each observation's log-likelihood minus that under the best fit compared."""
     full, controls = fit.held_out
     if per_word:
         rows = details["observations"][["text", "position", "word", "participant", "response"]]

@@ -18,7 +18,7 @@ from rnng.scoring.reader import ModelSource, Reader, ReaderOptions
 from rnng.scoring.readings import Readings
 from rnng.scoring.scores import score, score_words
 from rnng.scoring.tokens import Tokens
-from rnng.stimuli.reading import read_stimuli
+from rnng.stimuli.forms import read_stimuli
 from rnng.stimuli.sentences import Layout
 from rnng.stimuli.sources import Source
 from rnng.stimuli.table_files import one_table
@@ -63,16 +63,17 @@ def surprisal(
 
     stimuli = read_stimuli(sentences, layout)
     tokens = Tokens(reader, stimuli.shard(shard), end)
+    # Shards are joined again, so each is checked and laid out as the whole input would be.
+    whole = Tokens(reader, stimuli) if shard else tokens
     record = np.ones(len(tokens), bool) if analyses else tokens.is_last(level) if readings else None
-    scores = score(reader, tokens, state, Readings.of(readings, reader, tokens), record)
+    patterns = Readings(readings, reader, tokens, whole) if readings else None
+    scores = score(reader, tokens, state, patterns, record)
     if analyses:
         with writing(Path(analyses).expanduser()) as file:
             file.writelines(
                 json.dumps(r, ensure_ascii=False) + "\n" for r in memory.records(scores)
             )
-    # Shards are joined again, so each needs the columns that the whole input would have.
-    parts = bool(shard) and Tokens(reader, stimuli).part.max() > 1
-    return Result.of(scores.table(level, per_run, parts), reader)
+    return Result.of(scores.table(level, per_run, whole.part.max() > 1), reader)
 
 
 def _with_predictors(

@@ -10,8 +10,8 @@ from rnng.errors import InputError
 from rnng.scoring.reader import ModelSource, Reader, ReaderOptions
 from rnng.scoring.scores import score
 from rnng.scoring.tokens import Tokens
+from rnng.stimuli.forms import read_stimuli
 from rnng.stimuli.formulas import region_and_condition
-from rnng.stimuli.reading import read_stimuli
 from rnng.stimuli.sentences import Layout
 from rnng.stimuli.sources import Source
 from rnng.stimuli.suites import Suite

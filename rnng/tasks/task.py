@@ -78,9 +78,10 @@ class Task:
         values = self.signature.values(arguments, options)
         call = Call(self, self.signature.grouped(values))
         for name in self.signature.marked(READ):
-            if values[name] is not None:
+            if values[name] is not None or self.signature.is_required(name):
                 call.arguments[name] = source = read_source(values[name])
-                call.files += source if isinstance(source, list) else []
+                if not isinstance(source, pd.DataFrame):
+                    call.files += source if isinstance(source, list) else source.files
         for name in self.signature.marked(MODEL):
             model = values[name]
             call.arguments[name] = call.model = model if isinstance(model, Model) else load(model)

@@ -64,13 +64,16 @@ class RunFolder:
             ) from None
         try:
             self.require_free()
-            if not self.resumes:  # it belongs to the model that is being replaced
-                self.checkpoint.unlink(missing_ok=True)
-            if job := slurm_job():
-                write_bytes(self._job, job.encode())
             yield
         finally:
             lock.release()
+
+    def begin(self) -> None:
+        """Called at the first step, so that a run which cannot start changes nothing."""
+        if not self.resumes:  # it belongs to the model that is being replaced
+            self.checkpoint.unlink(missing_ok=True)
+        if job := slurm_job():
+            write_bytes(self._job, job.encode())
 
     def load_checkpoint(self) -> dict[str, Any]:
         checkpoint = SafeCheckpoints().load_checkpoint(self.checkpoint)

@@ -16,7 +16,7 @@ from rnng.models.network.waves.corpus import Corpus
 from rnng.text.spelling import Spelling
 from rnng.text.vocabulary import Subwords, Vocabulary, Words, deserialize
 from rnng.training.options import DataOptions, VocabularyOptions
-from rnng.treebanks.reading import read_treebank
+from rnng.treebanks.files import read_treebank
 from rnng.treebanks.transitions import Strategy
 from rnng.treebanks.treebank import Treebank
 

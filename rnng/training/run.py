@@ -1,5 +1,6 @@
 """One training run, from its plan to a model folder."""
 
+import json
 import logging
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.loggers import WandbLogger
 
 from rnng.backend import choice
@@ -78,7 +80,10 @@ class _Run:
             self.model = self._new_model()
             self.keeper = Keeper(self._save, plan.optimizer.patience, *self._settings())
             saver = Checkpointer(folder.checkpoint, plan.checkpoint_minutes, folder.note_checkpoint)
-            trainer = lightning.build(self.options, folder, place, [self.keeper, saver])
+            starter = LambdaCallback(
+                on_train_start=lambda *_: None if place.rank else folder.begin()
+            )
+            trainer = lightning.build(self.options, folder, place, [starter, self.keeper, saver])
             start = self._resume() if folder.resumes else None
             if self.keeper.out_of_patience:
                 log.info("The run in %s has already stopped early.", folder.path)
@@ -143,6 +148,8 @@ class _Run:
         )
         if start:
             log.info("Resuming at batch %d of epoch %d.", start.batch + 1, start.epoch + 1)
+        elif self.plan.resume:
+            log.info("%s has no checkpoint, so training starts afresh.", self.folder.path)
 
     def _save(self, result: dict[str, Any]) -> None:
         plan, history = self.plan, self.keeper.history
@@ -160,4 +167,4 @@ class _Run:
 
 def _plain(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Loggers write YAML and JSON, in which a Path would be a pickled object."""
-    return {name: str(value) if isinstance(value, Path) else value for name, value in pairs}
+    return json.loads(json.dumps(dict(pairs), default=str))

@@ -19,7 +19,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from decoding.options import converted
 from rnng.backend.devices import choose_device
-from rnng.errors import InputError, Stopped
+from rnng.errors import InputError, Stopped, require_whole
 from rnng.logs import Unbreakable
 from rnng.options import WandB
 from rnng.training.checkpoints import SafeCheckpoints
@@ -56,6 +56,7 @@ def checked_options(given: dict[str, Any]) -> dict[str, Any]:
         options.get("limit_train_batches"),
     ):
         raise InputError("No training is asked for: give trainer.max_epochs of at least 1.")
+    require_whole("trainer.accumulate_grad_batches", options.get("accumulate_grad_batches", 1))
     # Elsewhere Lightning tells 1.0, a share, from 1, a count.
     counts = options.keys() & {"max_epochs", "max_steps", "devices", "log_every_n_steps"}
     return options | {name: converted(name, options[name], int) for name in counts}

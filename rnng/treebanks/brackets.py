@@ -14,6 +14,8 @@ from rnng.treebanks.trees import CLOSE, FIRST_LABEL, WRAPPERS, ranges
 
 _COMMENT = re.compile(r"^(?:\*x\*|#|%|;;|//).*|^/~?\*(?s:.*?)\*~?/", re.MULTILINE)
 _COMMENT_START = re.compile(r"\n(?:\*x\*|#|%|;;|/)")
+# A line of a tree that ends in a phrase which has words and is still open.
+_OPEN_PHRASE = re.compile(r"\n(?![#%;/*]).*\([^\s()]+( +[^\s()]+)+ *\r?\n\Z")
 _SLICE = 2**20  # characters, whose arrays stay in the cache
 _OPEN, _CLOSE, _NEWLINE, _TAB, _SPACE = b"()\n\t "
 _KEY_BYTES = 8
@@ -118,13 +120,21 @@ def _slices(text: str) -> Iterator[bytes]:
     """Whole lines without comments. Each slice starts with a line break and ends in spaces."""
     text = "\n" + _with_named_brackets(text)
     if _COMMENT_START.search(text):
-        text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+        text = _COMMENT.sub(_without_comment, text)
     start = 0
     while start < len(text):
         stop = text.find("\n(", start + _SLICE)
         stop = len(text) if stop < 0 else stop
         yield text[start:stop].encode() + b" " * _KEY_BYTES
         start = stop
+
+
+def _without_comment(found: re.Match[str]) -> str:
+    """In a tree without tags that is wrapped over lines, `%` or `#` may be a phrase's next word."""
+    before = found.string[max(0, found.start() - 200) : found.start()]
+    if found[0].split()[0] in ("%", "#") and _OPEN_PHRASE.search(before):
+        return found[0]
+    return "\n" * found[0].count("\n")
 
 
 def _with_named_brackets(text: str) -> str:

@@ -15,7 +15,7 @@ from rnng.stimuli.suites import Region, Suite, read_suite
 from rnng.stimuli.table import Table, column
 from rnng.stimuli.table_files import WORKBOOKS, NoHeaderError, parse_table, read_table
 from rnng.text.tokenizer import words_of
-from rnng.treebanks.reading import starts_with_tree
+from rnng.treebanks.files import starts_with_tree
 
 _HEADER = re.compile(r'(?i)([^.?!]*[,;|] ?)?"?sentence"?( ?[,;|][^.?!]*)?')
 _MARKED_UP = (".rtf", ".doc", ".docx", ".pdf", ".html", ".xml", ".jsonl")
