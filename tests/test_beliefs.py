@@ -6,6 +6,8 @@ import pytest
 
 import rnng
 from rnng import Beam, DeletionNoise, EditNoise, InputError, ParticleFilter
+from rnng.scoring import readings
+from rnng.treebanks.trees import Leaf, Tree
 
 PARTS = ["surprisal_bits", "syntactic_bits", "lexical_bits", "revision_bits", "p_adjective"]
 ATTACHED = "The man saw the dog with the telescope."
@@ -120,3 +122,13 @@ def test_parses_have_probabilities_and_each_reader_has_its_own():
     assert set(rnng.memory(grammar, pd.DataFrame({"item": [7], "sentence": ["x y"]}))["item"]) == {
         7
     }
+
+
+@pytest.mark.parametrize("operator", ["$.", "$,", "$..", "$,,", "$", ".", ",", "..", ",,"])
+def test_a_word_stands_beside_others_as_a_phrase_does(operator):
+    def matches(sister):
+        phrase = Tree("NP", [Leaf("we", "XX")])
+        nodes = readings._nodes([Tree("S", [sister, phrase, sister])])
+        return sum(map(readings._compiled(f"r: NP {operator} x").matches, nodes))
+
+    assert matches(Leaf("x", "XX")) == matches(Tree("x", [Leaf("a", "XX")])) == 1

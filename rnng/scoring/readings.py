@@ -182,16 +182,27 @@ class Readings:
         return [leaves[i] for i in places if i < len(leaves)]
 
 
-def _nodes(forest: Sequence[Tree | Leaf]) -> list[Any]:
-    """As NLTK's trees, in which words are nodes too, so that they have parents and sisters."""
+@cache
+def _node_type() -> type:
     from nltk.tree import ParentedTree
 
-    nodes, path = [], [ParentedTree("", [])]
+    class Node(ParentedTree):
+        def __bool__(self) -> bool:
+            """A word has no children, and tgrep would take such a sister for none at all."""
+            return True
+
+    return Node
+
+
+def _nodes(forest: Sequence[Tree | Leaf]) -> list[Any]:
+    """As NLTK's trees, in which words are nodes too, so that they have parents and sisters."""
+    new_node = _node_type()
+    nodes, path = [], [new_node("", [])]
     for node in list(Tree("", list(forest)).walk())[1:-1]:
         if node is None:
             path.pop()
             continue
-        nodes.append(ParentedTree(node.word if isinstance(node, Leaf) else node.label, []))
+        nodes.append(new_node(node.word if isinstance(node, Leaf) else node.label, []))
         path[-1].append(nodes[-1])
         if isinstance(node, Tree):
             path.append(nodes[-1])
