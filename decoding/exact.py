@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -19,9 +20,9 @@ class Exact(Decoder):
         lasts = (np.cumsum(list(map(len, sentences))) - 1).tolist()
         if job.state or (job.record is not None and np.delete(job.record, lasts).any()):
             raise InputError("decoder=exact keeps no analyses to report: use a wide beam.")
-        logp, analyses = [], {}
+        logp, analyses, logp_of = [], {}, cache(chart.logp)  # a sentence may come many times
         for sentence, last in zip(sentences, lasts, strict=True):
-            logp.append(chart.logp(sentence))
+            logp.append(logp_of(tuple(sentence)))
             if job.record is not None and job.record[last]:
                 best = chart.best(sentence)
                 found = [best._replace(weight=np.exp(best.weight - logp[-1].sum()))] if best else []

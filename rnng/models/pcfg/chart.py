@@ -126,6 +126,8 @@ class GrammarChart:
         complete = np.zeros((len(inner), tries.n_labels))
         for start in reversed(range(len(chart))):
             (nodes,) = inner[start].nonzero()
+            if not len(nodes):
+                continue
             combine.at(
                 complete[start], tries.owners[nodes], inner[start, nodes] * tries.stop[nodes]
             )
