@@ -24,6 +24,14 @@ CHECKPOINT = Path("m/training/last.safetensors")
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 
 
+@pytest.fixture(autouse=True)
+def _interruptible():
+    """A shell starts background jobs with SIGINT ignored, and training leaves it so."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 def at_step(patch, step, action):
     """Do something once, during that step of training."""
 
