@@ -24,6 +24,10 @@ class Options:
     def check(self) -> None:
         """Raise InputError for values that make no sense."""
 
+    def given(self) -> set[str]:
+        """The names of the options that are not at their defaults."""
+        return {o.name for o in fields(self) if getattr(self, o.name) != o.default}
+
 
 def converted(name: str, value: Any, annotation: Any) -> Any:
     """A value as its annotation has it. R, for one, sends every number as a float."""

@@ -111,7 +111,7 @@ def test_the_bundled_items_readings_are_held_where_nothing_misleads(model):
 
 
 def test_parses_have_probabilities_and_each_reader_has_its_own():
-    grammar = rnng.models.pcfg.model.PCFG(
+    grammar = rnng.models.pcfg.model.WrittenPCFG(
         "S -> A [0.75] | B [0.25]\nA -> 'x' 'y' [1.0]\nB -> 'x' 'y' [1.0]"
     )
     assert rnng.parse(grammar, "x y")["probability"][0] == pytest.approx(0.75)

@@ -17,7 +17,7 @@ from decoding.resampling import SCHEMES
 from rnng import Beam, Exact, ParticleFilter
 from rnng.models.network.arena import softmax
 from rnng.models.network.arena.stacks import NetworkArena
-from rnng.models.pcfg.model import PCFG
+from rnng.models.pcfg.model import WrittenPCFG
 from rnng.scoring.reader import Reader, ReaderOptions
 
 NPZ = "When the dog {} the vet and his new assistant removed the muzzle"
@@ -52,7 +52,7 @@ def test_exact_values_and_a_wide_beam(grammar, verb, onset, resolution, device):
 
 
 def test_exact_is_a_distribution_under_left_recursion_and_unary_cycles():
-    grammar = PCFG(KNOTTY)
+    grammar = WrittenPCFG(KNOTTY)
     for prefix in ("y", "x x", "y y x y"):
         going_on = [bits(grammar, f"{prefix} {word}", Exact())[-1] for word in "xy"]
         ending = bits(grammar, prefix, Exact(), end=True)[-1]
@@ -209,7 +209,7 @@ def test_results_ignore_batch_order_memory_and_later_words(name, decoder, device
 
 
 def test_tied_analyses_do_not_depend_on_the_batch():
-    grammar = PCFG(KNOTTY)
+    grammar = WrittenPCFG(KNOTTY)
     others = ["y y x y x x", "x x y x", "y x x x y x x", "y"]
     together = rnng.surprisal(grammar, others, Beam(2, 3)).set_index("sentence_id")[
         "surprisal_bits"
@@ -271,13 +271,15 @@ def test_the_mean_is_over_living_runs():
 
 
 def test_a_grammars_own_words_are_never_split():
-    grammar = PCFG("S -> 'the' 'cannot' '$5' 'etc.' [0.25] | 'the' 'cannot' ',' [0.75]")
+    grammar = WrittenPCFG("S -> 'the' 'cannot' '$5' 'etc.' [0.25] | 'the' 'cannot' ',' [0.75]")
     found = bits(grammar, ["the cannot $5 etc.", "the cannot,"], Exact())
     assert list(found) == pytest.approx([0, 0, 2, 0, 0, -math.log2(0.75)])
 
 
 def test_state_columns():
-    grammar = PCFG("S -> A 'z' [0.75] | B [0.25]\nA -> 'x' [1.0]\nB -> C 'y' [1.0]\nC -> 'x' [1.0]")
+    grammar = WrittenPCFG(
+        "S -> A 'z' [0.75] | B [0.25]\nA -> 'x' [1.0]\nB -> C 'y' [1.0]\nC -> 'x' [1.0]"
+    )
     table = rnng.surprisal(grammar, "x y", Beam(5), state=True)
     entropy = -(0.75 * math.log2(0.75) + 0.25 * math.log2(0.25))
     assert list(table["entropy_bits"]) == pytest.approx([entropy, 0])
@@ -311,7 +313,11 @@ def test_generated_sentences_have_the_models_probabilities(model):
 @pytest.mark.parametrize("name", [*STRATEGIES, "npz", "knotty"])
 def test_every_arena_obeys_the_laws(name, device):
     model = (
-        tiny(name) if name in STRATEGIES else PCFG(KNOTTY) if name == "knotty" else rnng.load(name)
+        tiny(name)
+        if name in STRATEGIES
+        else WrittenPCFG(KNOTTY)
+        if name == "knotty"
+        else rnng.load(name)
     )
     tokens = list(map(model.vocabulary.encode, model.lexicon or reference.WORDS))
     check_laws(model.arena(Room(2**20), torch.device(device), torch.float32), tokens)

@@ -10,7 +10,7 @@ import pytest
 from test_decoders import KNOTTY, bits
 
 import rnng
-from rnng.models.pcfg.model import PCFG
+from rnng.models.pcfg.model import WrittenPCFG
 
 TREES = [
     "(S (NP (PRP$ her) (NN dog)) (VP (VBD said) (`` ``) (NP (# #) (CD 5)) ('' '')) (. .))",
@@ -27,7 +27,7 @@ def test_whatever_nltk_prints_loads(printed, markovised):
     for tree in trees if markovised else []:
         tree.chomsky_normal_form(horzMarkov=1, vertMarkov=1)
     grammar = nltk.induce_pcfg(nltk.Nonterminal("S"), [r for t in trees for r in t.productions()])
-    model, options = PCFG(printed(grammar)), {"tokenize": False, "split": False}
+    model, options = WrittenPCFG(printed(grammar)), {"tokenize": False, "split": False}
     for tree in trees:
         wanted = sum(parse.prob() for parse in nltk.InsideChartParser(grammar).parse(tree.leaves()))
         found = bits(model, " ".join(tree.leaves()), rnng.Exact(), end=True, **options).sum()
@@ -35,15 +35,17 @@ def test_whatever_nltk_prints_loads(printed, markovised):
 
 
 def test_small_probabilities_and_comments():
-    model = PCFG("# A -> 'c' is not a rule\nS -> 'a' [0.99999] | 'b'[1e-05]  # rare [1] | 'x'\n")
+    model = WrittenPCFG(
+        "# A -> 'c' is not a rule\nS -> 'a' [0.99999] | 'b'[1e-05]  # rare [1] | 'x'\n"
+    )
     assert bits(model, "b", rnng.Exact()) == pytest.approx([np.log2(1e5)])
 
 
 @pytest.mark.parametrize("sentence", ["y", "y y x x", "y y x y x x", "y y y x x x y x"])
 def test_the_best_parse_is_viterbis(sentence):
     (wanted,) = nltk.ViterbiParser(nltk.PCFG.fromstring(KNOTTY)).parse(sentence.split())
-    found = rnng.parse(PCFG(KNOTTY), sentence, rnng.Exact()).iloc[0]
-    total = 2 ** -bits(PCFG(KNOTTY), sentence, rnng.Exact(), end=True).sum()
+    found = rnng.parse(WrittenPCFG(KNOTTY), sentence, rnng.Exact()).iloc[0]
+    total = 2 ** -bits(WrittenPCFG(KNOTTY), sentence, rnng.Exact(), end=True).sum()
     assert found["probability"] * total == pytest.approx(wanted.prob())
     tree = nltk.Tree.fromstring(found["tree"])
     for place in reversed(tree.treepositions("leaves")):

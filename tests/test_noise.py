@@ -14,7 +14,7 @@ from decoding.protocol import END, Room
 from decoding.randomness import uniform
 from decoding.search import read
 from rnng import DeletionNoise, EditNoise, ParticleFilter
-from rnng.models.pcfg.model import PCFG
+from rnng.models.pcfg.model import WrittenPCFG
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_no_noise_is_the_plain_filter(english, noise, scheme):
 
 
 def test_missed_and_inserted_words_match_enumeration():
-    grammar = PCFG("S -> 'a' 'long' [0.5] | 'long' 'b' [0.3] | 'b' [0.2]")
+    grammar = WrittenPCFG("S -> 'a' 'long' [0.5] | 'long' 'b' [0.3] | 'b' [0.2]")
     miss, insert, words = 0.3, 0.2, ["a", "b", "long"]
 
     def similarity(meant, seen):

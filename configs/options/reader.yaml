@@ -8,3 +8,4 @@ defaults:
 
 input: null            # text, CSV, TSV, .xlsx or SyntaxGym JSON; or the bundled demo or garden_paths
 runs: 1                # simulated readers, for the particle filters
+word_end: true         # false: for a Hugging Face model, the plain sum over a word's pieces

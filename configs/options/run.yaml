@@ -1,6 +1,6 @@
 # @package _global_
 # The model, and how it is run.
-model: english         # english-left-corner, a model folder, an rnng-pytorch .pt, or a .pcfg
+model: english         # english-left-corner, english-lstm, a folder, hf:NAME, a .pcfg or a .pt
 seed: 0
 device: auto           # cpu, cuda or cuda:N
 precision: float32     # bf16 can move a surprisal by 0.1 bits; float64 is for checks

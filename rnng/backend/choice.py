@@ -23,6 +23,7 @@ ONEDNN, TRITON_STEP, TRITON_WAVES, GRAPHS = (
     "Triton waves",
     "CUDA graphs",
 )
+SHARED_PREFIXES = "shared prefixes"
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )

@@ -50,7 +50,7 @@ def run(command: str, arguments: list[str]) -> None:
 
 def _help(command: str, task: str) -> str:
     """The commented config files themselves."""
-    patterns = ["logger/*"]
+    patterns = ["training/model/*"] * (command == "train") + ["logger/*"]
     if command == "evaluate":
         text = "".join(file.read_text("utf-8") for file in CONFIGS.glob(f"task/{task}.yaml"))
         shared = list(dict.fromkeys(re.findall(r"/(options/\w+)", text)))

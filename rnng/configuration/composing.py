@@ -83,7 +83,8 @@ class Composer:
             signature_of,
             (config_name or command).removesuffix(".yaml"),
         )
-        self.folders = [CONFIGS]
+        # Training's `model` is a group and decoding's is a value, so that group has its own root.
+        self.folders = [CONFIGS, *[CONFIGS / "training"] * (command == "train")]
         if config_dir:
             if not Path(config_dir).expanduser().is_dir():
                 raise InputError(f"--config-dir {config_dir} is not a folder: check the path.")

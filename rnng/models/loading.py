@@ -8,9 +8,11 @@ from rnng.files import DATA, File, PathLike, suffix
 from rnng.models import storage
 from rnng.models.network import importer
 from rnng.models.pcfg import model as pcfg
+from rnng.models.pretrained import loading as pretrained
 from rnng.models.protocol import Model
 
 DEFAULT = "english"
+HUGGING_FACE = "hf:"
 
 
 def bundled() -> dict[str, Path]:
@@ -36,17 +38,22 @@ def locate(name: PathLike) -> Path:
             path = known[os.fspath(name).removesuffix(".pcfg")]
     if not path.exists():
         raise InputError(
-            f"No model at {name}: give a model folder, a .pt or .pcfg file, "
+            f"No model at {name}: give a model folder, a .pt or .pcfg file, hf:NAME, "
             f"or one of {', '.join(known)}."
         )
     return path.parent if path.name == storage.INDEX else path
 
 
 def load(name: PathLike = DEFAULT) -> Model:
-    """A bundled model, a model folder, an rnng-pytorch checkpoint or a PCFG."""
-    path = locate(name)
+    """A bundled model, a model folder, `hf:NAME`, an rnng-pytorch checkpoint or a PCFG."""
     model: Model
-    if path.is_dir():
+    if os.fspath(name).startswith(HUGGING_FACE):
+        model = pretrained.load(os.fspath(name).removeprefix(HUGGING_FACE))
+    elif ((path := locate(name)) / pretrained.CONFIG).exists() and not (
+        path / storage.INDEX
+    ).exists():
+        model = pretrained.load(os.fspath(path))
+    elif path.is_dir():
         model = storage.load(path)
     elif suffix(path) in (".pcfg", ".cfg", ".txt"):
         model = pcfg.load(File.read(path))

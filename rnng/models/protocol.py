@@ -1,15 +1,16 @@
 """What a task may ask of any model: its tokens, and a score for each of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 
 from decoding.beam import Beam
 from decoding.decoder import Decoded, Decoder, Job
 from decoding.noise.noise import Noise
 from decoding.protocol import Measure
-from rnng.errors import InputError
+from rnng.errors import MAX_SENTENCE_TOKENS, InputError
 from rnng.text.tokenizer import TypedToken
 
 
@@ -19,12 +20,15 @@ class Request:
     noise: Noise | None
     end: bool  # also score each sentence's end, as one more token
     job: Job
+    word_end: bool = True  # false: the plain sum over pieces that mark only a word's start
 
 
 class Model(ABC):
     name = ""  # as the user gave it
     sha256 = ""  # of the bytes that it was read from
     paths: Sequence[Path] = ()  # of those bytes
+    facts: Mapping[str, str] = MappingProxyType({})  # whatever else identifies it in a result
+    most_tokens = MAX_SENTENCE_TOKENS  # in one stretch
     allows_zero = False  # whether a sentence can have probability zero
     state_measures: Sequence[Measure] = ()  # those that `state=True` adds
 

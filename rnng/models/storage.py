@@ -11,29 +11,25 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 
 from rnng.errors import InputError
 from rnng.files import sha256, write_bytes
 from rnng.models.network.model import RNNG
-from rnng.models.network.parameters import Architecture, Network
+from rnng.models.ngram import NGram
+from rnng.models.pcfg.treebank import TreebankPCFG
+from rnng.models.spelled import Stored, VocabularyModel
 from rnng.text.spelling import Spelling
 from rnng.text.vocabulary import deserialize
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_KINDS: dict[str, type[VocabularyModel]] = {each.kind: each for each in (RNNG, NGram, TreebankPCFG)}
 INDEX = "model.json"
 _PART = re.compile(r"(\.partial-\w+-)?(weights|vocabulary|lexicon)-[0-9a-f]{12}\.\w+")
 
 
-def _compact(x: torch.Tensor) -> torch.Tensor:
-    """Half precision where that loses nothing."""
-    x = x.cpu().contiguous()
-    return x.half() if torch.equal(x.half().to(x.dtype), x) else x
-
-
-def save(model: RNNG, folder: Path, origin: dict[str, Any]) -> None:
+def save(model: VocabularyModel, folder: Path, origin: dict[str, Any]) -> None:
     """`origin` says how the model was made. Decoding does not depend on it."""
-    weights = {name: _compact(x) for name, x in model.network.state_dict().items()}
+    description, weights = model.stored()
     parts = {
         "weights": (".safetensors", safetensors.torch.save(weights)),
         "vocabulary": model.vocabulary.serialize(),
@@ -45,9 +41,8 @@ def save(model: RNNG, folder: Path, origin: dict[str, Any]) -> None:
         write_bytes(folder / files[role], data)
     index = {
         "format_version": FORMAT_VERSION,
-        "architecture": asdict(model.network.architecture),
-        "labels": model.labels,
-        "search_limit": model.limit,
+        "kind": model.kind,
+        **description,
         "spelling": asdict(model.spelling),
         "files": files,
         "origin": origin,
@@ -67,7 +62,7 @@ def _write_index(folder: Path, index: dict[str, Any]) -> None:
     write_bytes(folder / INDEX, (json.dumps(index, indent=1, ensure_ascii=False) + "\n").encode())
 
 
-def load(folder: Path) -> RNNG:
+def load(folder: Path) -> VocabularyModel:
     if not (folder / INDEX).is_file():
         raise InputError(f"{folder} has no {INDEX}: give the folder that training wrote.")
     try:
@@ -79,21 +74,13 @@ def load(folder: Path) -> RNNG:
             )
         parts = {role: _verified(folder, name) for role, name in index["files"].items()}
         vocabulary = deserialize(Path(index["files"]["vocabulary"]).suffix, parts["vocabulary"])
-        network = restore(
-            Architecture(**index["architecture"]),
-            len(vocabulary.entries),
-            len(index["labels"]),
-            safetensors.torch.load(parts["weights"]),
-        )
-        defining = {key: value for key, value in index.items() if key != "origin"}
-        model = RNNG(
-            network,
+        model = _KINDS[index.get("kind", RNNG.kind)].restored(  # format 1 had networks only
+            Stored(index, safetensors.torch.load(parts.pop("weights"))),
             vocabulary,
-            index["labels"],
             Spelling(**index["spelling"]),
             json.loads(parts["lexicon"]),
-            int(index["search_limit"]),
         )
+        defining = {key: value for key, value in index.items() if key != "origin"}
         model.sha256 = sha256(json.dumps(defining, sort_keys=True).encode())
         model.paths = [folder / name for name in (INDEX, *index["files"].values())]
         return model
@@ -109,14 +96,3 @@ def _verified(folder: Path, name: str) -> bytes:
     if sha256(data)[:12] not in name:
         raise ValueError(f"{name} does not match its checksum")
     return data
-
-
-def restore(
-    architecture: Architecture, n_pieces: int, n_labels: int, weights: dict[str, torch.Tensor]
-) -> Network:
-    if not all(x.isfinite().all() for x in weights.values()):
-        raise ValueError("some weights are not finite")
-    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
-        network = Network(architecture, n_pieces, n_labels)
-    network.load_state_dict(weights)
-    return network.eval()

@@ -1,37 +1,31 @@
 """Models that build a tree as they read, and that a decoder searches."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 
-import numpy as np
 import torch
 
 from decoding.channel import Channel
 from decoding.decoder import Decoded, Decoder
 from decoding.measures import STATE_MEASURES
 from decoding.noise.noise import Entry, Noise
-from decoding.protocol import END, SHIFT, Analysis, Arena, Chart, Room
+from decoding.protocol import SHIFT, Analysis, Arena, Chart, Room, Sentence
 from rnng.errors import InputError
 from rnng.models.protocol import Model, Request
-from rnng.text.spelling import Spelling
-from rnng.text.tokenizer import Tokenizer, TypedToken
-from rnng.text.vocabulary import Vocabulary
+from rnng.models.spelled import VocabularyModel
 from rnng.treebanks.transitions import Strategy
 from rnng.treebanks.trees import Leaf, Tree
 
 
-class TreeModel(Model):
-    vocabulary: Vocabulary
+class TreeModel(VocabularyModel):
     labels: list[str]
     strategy: Strategy
-    spelling: Spelling
-    lexicon: Mapping[str, float]  # frequent training words and their counts, commonest first
     state_measures = tuple(STATE_MEASURES)
 
     @classmethod
-    def required(cls, model: Model, purpose: str) -> "TreeModel":
-        if not isinstance(model, TreeModel):
+    def required(cls, model: Model, purpose: str, allow_flat: bool = False) -> "TreeModel":
+        """A flat network has stacks to search and to sample from, but no phrases on them."""
+        if not isinstance(model, TreeModel) or not (model.labels or allow_flat):
             raise InputError(f"{purpose} needs trees, and {model.name} builds none: use an RNNG.")
         return model
 
@@ -45,31 +39,13 @@ class TreeModel(Model):
     def chart(self, n_bytes: int) -> Chart:
         raise InputError("decoder=exact needs a PCFG: for an RNNG, use many particles.")
 
-    @cached_property
-    def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.spelling, self.lexicon, self.vocabulary.knows)
-
-    def sentences(self, line: str, tokenize: bool, split: bool) -> list[list[TypedToken]]:
-        return self.tokenizer(line, tokenize, split)
-
-    def knows(self, token: str) -> bool:
-        return self.vocabulary.knows(token)
-
-    def shown(self, token: str) -> str:
-        return self.vocabulary.shown(token)
-
-    def score(self, sentences: Sequence[Sequence[str]], request: Request) -> Decoded:
-        encode, decoder = self.vocabulary.encode, request.decoder
+    def score_pieces(self, sentences: list[Sentence], request: Request) -> Decoded:
+        decoder = request.decoder
         if request.noise:
+            encode = self.vocabulary.encode
             lexicon = [Entry(word, encode(word), count) for word, count in self.lexicon.items()]
             decoder = decoder.through(request.noise.channel(lexicon))
-        encoded = [[*map(encode, sentence), *[END] * request.end] for sentence in sentences]
-        decoded = decoder.decode(self, encoded, request.job)
-        # Spelling an unknown character costs the same under every analysis, so it is added here.
-        spelling = self.vocabulary.spelling_nats
-        nats = [[*map(spelling, sentence), *[0.0] * request.end] for sentence in sentences]
-        decoded.charge(np.array([cost for costs in nats for cost in costs]))
-        return decoded
+        return decoder.decode(self, sentences, request.job)
 
     def words(self, analysis: Analysis) -> list[str]:
         """The tokens that an analysis has read, as the model spells them."""

@@ -17,7 +17,7 @@ _COLUMNS = "sentence_id word_id token_id token run rank weight parent tree words
 def records(scores: Scores) -> Iterator[dict[str, Any]]:
     """One for each token and run, with its analyses heaviest first."""
     tokens, kept = scores.tokens, scores.decoded.analyses
-    model = TreeModel.required(scores.reader.model, "Showing analyses")
+    model = TreeModel.required(scores.reader.model, "Showing analyses", allow_flat=True)
     columns = (tokens.row, tokens.sentence, tokens.word, tokens.n_read, tokens.ids)
     for index, (row, sentence, word, n_read, token_id) in enumerate(
         zip(*(c.tolist() for c in columns), strict=True)

@@ -15,7 +15,6 @@ from decoding.decoder import Decoded, Decoder, Job
 from decoding.noise.noise import Noise
 from rnng.backend import choice, devices
 from rnng.errors import (
-    MAX_SENTENCE_TOKENS,
     MAX_TOKEN_CHARACTERS,
     InputError,
     require_positive,
@@ -58,6 +57,7 @@ class RunOptions(SharedOptions):
 class ReaderOptions(RunOptions):
     noise: Noise | None = None
     runs: int = 1
+    word_end: bool = True
 
     def check(self) -> None:
         super().check()
@@ -100,10 +100,8 @@ class Reader:
         sentences = self.model.sentences(line, self.options.tokenize, self.options.split)
         if not sentences[0]:
             raise InputError(f"{origin}: the sentence is empty. Fill it in or remove it.")
-        if max(map(len, sentences)) > MAX_SENTENCE_TOKENS:
-            raise InputError(
-                f"{origin}: a sentence has over {MAX_SENTENCE_TOKENS} tokens. Split it."
-            )
+        if max(map(len, sentences)) > (most := self.model.most_tokens):
+            raise InputError(f"{origin}: a sentence has over {most} tokens. Split it.")
         return sentences
 
     @contextmanager
@@ -114,7 +112,7 @@ class Reader:
         budget = devices.memory_budget(device, options.memory_gib)
         with choice.computing(device, options.fast_paths) as usage, choice.full_precision(device):
             yield Job(device, _PRECISIONS[options.precision], *budget, self.runs, options.seed)
-        used = {"model_sha256": self.model.sha256} | usage.record()
+        used = {"model_sha256": self.model.sha256, **self.model.facts} | usage.record()
         if used != self.provenance and options.progress:
             log.info("Computed on %(device)s with %(backend)s.", used)
         self.provenance = used
@@ -137,7 +135,8 @@ class Reader:
         ):
             job = replace(job, state=state, record=record, progress=bar.update)
             decoded = self.model.score(
-                sentences, Request(self.decoder, self.options.noise, end, job)
+                sentences,
+                Request(self.decoder, self.options.noise, end, job, self.options.word_end),
             )
         is_sound = ~np.isnan(decoded.logp) if self.model.allows_zero else np.isfinite(decoded.logp)
         if not is_sound.all():

@@ -18,7 +18,7 @@ def generate(
     """`n` sampled sentences that start with `prefix`, each with its `tree`."""
     require_whole("n", n)
     reader = Reader(model, None, options)
-    parser = TreeModel.required(reader.model, "task=generate")
+    parser = TreeModel.required(reader.model, "task=generate", allow_flat=True)
     given = [t.text for s in reader.sentences(prefix, "prefix") for t in s] if prefix else []
     with reader.working() as job:
         arena = parser.arena(Room(job.n_bytes // 2), job.device, job.dtype)

@@ -31,7 +31,7 @@ def memory(
 ) -> Result:
     """A row for each analysis after each token. The figure shows the first sentence's first run."""
     reader, stimuli = Reader(model, decoder, options), read_stimuli(sentences, layout).shard(shard)
-    TreeModel.required(reader.model, "task=memory")
+    TreeModel.required(reader.model, "task=memory", allow_flat=True)
     tokens = Tokens(reader, stimuli, end)
     if plot and (len(stimuli.rows) > 1 or reader.runs > 1):
         n = len(stimuli.rows)

@@ -52,6 +52,7 @@ def parse(
     result's `trees`.
     """
     reader = Reader(model, decoder, options)
+    TreeModel.required(reader.model, "task=parse")
     if options.noise:
         raise InputError("task=parse reads words as they are: for noise, use task=memory.")
     files = [f for f in sentences if isinstance(f, File)] if isinstance(sentences, list) else []

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from decoding.options import converted
 from rnng.configuration.composing import Composer
+from rnng.errors import require_choice
 from rnng.logs import show_logs
 from rnng.signatures import Signature
-from rnng.training.options import Plan
+from rnng.training.options import MODELS, NetworkOptions, Plan
 
 
 def _train(*, plan: Plan) -> Path:
@@ -22,11 +24,24 @@ def plan_of(options: dict[str, Any]) -> Plan:
     return SIGNATURE.grouped(SIGNATURE.values((), options))["plan"]
 
 
+def _model_options(given: Any, base: Any) -> Any:
+    """From `"ngram"` or `{"name": "ngram", "order": 3}`. Without a name, the kind is `base`'s."""
+    given = {"name": given} if isinstance(given, str) else given
+    if not isinstance(given, dict):
+        return given
+    require_choice("model", given.get("name", "rnng"), MODELS)
+    kind = MODELS[given["name"]] if "name" in given else type(base)
+    values = (vars(base) if isinstance(base, kind) else {}) | given
+    values.pop("name", None)
+    return converted("model", values, kind)
+
+
 def train(*overrides: str, **options: Any) -> Path:
     """Train a model, and return its folder.
 
     Give options by name, with a dict for each group, as in `data={"train": "a.mrg"}`. Or give
     them as `train.py` takes them, as in `"data.train=a.mrg"`. Those given by name win.
+    A counted model is `model="pcfg"`, or with its options `model={"name": "ngram", "order": 3}`.
     """
     show_logs(unless_configured=True)
     base = (
@@ -34,6 +49,8 @@ def train(*overrides: str, **options: Any) -> Path:
         if overrides
         else {}
     )
+    if "model" in options:
+        options["model"] = _model_options(options["model"], base.get("model", NetworkOptions()))
     for name, value in options.items():
         both = isinstance(value, dict) and isinstance(base.get(name), dict)
         base[name] = base[name] | value if both else value

@@ -158,6 +158,8 @@ class Tokenizer:
             return [marks.OPEN_SINGLE, *self._split_text(text[1:])]
         if text[-1] == "'" and not (self.spelling.split_elisions and text.lower() in self.lexicon):
             return [*self._split_text(text[:-1]), marks.CLOSE_SINGLE]
+        if parts := self._uncontracted(text):
+            return parts
         cut = None
         if self.spelling.split_clitics:
             clitic = _CLITIC.search(text)
@@ -175,6 +177,14 @@ class Tokenizer:
         if self.spelling.split_hyphens and not prefixed:
             return re.split(r"(?<=\w)(-)(?=\w)", text)
         return [text]
+
+    def _uncontracted(self, text: str) -> list[str]:
+        """The words that the treebank has for a contraction, and none for any other text."""
+        contractions = self.spelling.contractions
+        if text in contractions or text in self.lexicon or text.lower() not in contractions:
+            return contractions.get(text, [])
+        first, *rest = parts = contractions[text.lower()]
+        return [part.upper() for part in parts] if text.isupper() else [first.capitalize(), *rest]
 
     def _segment(self, text: str) -> list[str]:
         """The likeliest cut into known words. Unknown characters of one script stay together."""

@@ -16,6 +16,7 @@ from rnng.errors import InputError
 UNKNOWN = "<unk>"
 WORD_END = "▁"
 _UNICODE_CHARACTERS = 1_112_064
+_BYTES = [f"<0x{byte:02X}>" for byte in range(256)]  # as SentencePiece names them
 
 
 class Vocabulary(Protocol):
@@ -33,6 +34,10 @@ class Vocabulary(Protocol):
         """What it costs to tell this token from the others that have the same pieces."""
         return 0.0
 
+    def completed(self, counts: Mapping[str, int]) -> "Vocabulary":
+        """This vocabulary, with any entries that it needs to spell all text added at its end."""
+        return self
+
     def decode(self, pieces: Sequence[int]) -> str: ...
 
     def shown(self, token: str) -> str:
@@ -43,7 +48,10 @@ class Vocabulary(Protocol):
 
 
 class Subwords(Vocabulary):
-    """SentencePiece, with pieces that mark the end of a token."""
+    """SentencePiece, with pieces that mark the end of a token.
+
+    A character that has no piece is spelled in bytes. Imported vocabularies may lack those.
+    """
 
     def __init__(self, model: bytes) -> None:
         self._model = model
@@ -52,15 +60,16 @@ class Subwords(Vocabulary):
         self.ends_token = np.array([entry.endswith(WORD_END) for entry in self.entries])
         self._unknown, self._end = self._processor.unk_id(), self._processor.piece_to_id(WORD_END)
         self._ending = set(np.flatnonzero(self.ends_token).tolist())
+        self._fallbacks = {self._unknown, *self._processor.piece_to_id(_BYTES)}
         self._encoded: dict[str, tuple[int, ...]] = {}
 
     @classmethod
     def train(cls, counts: Mapping[str, int], size: int) -> "Subwords":
-        characters = len(set("".join(counts)))
-        if size < characters + 2:
+        """The bytes come on top of `size`."""
+        if size < (least := cls.least_size(counts)):
             raise InputError(
-                f"vocabulary.size={size}: the treebank has {characters} distinct characters, "
-                f"so give at least {characters + 2}."
+                f"vocabulary.size={size}: the treebank has {least - 2} distinct characters, "
+                f"so give at least {least}."
             )
         model = io.BytesIO()
         SentencePieceTrainer.train(
@@ -68,7 +77,8 @@ class Subwords(Vocabulary):
             input_format="tsv",
             model_writer=model,
             model_type="bpe",
-            vocab_size=size,
+            vocab_size=size + len(_BYTES),
+            byte_fallback=True,
             hard_vocab_limit=False,
             treat_whitespace_as_suffix=True,
             character_coverage=1.0,
@@ -79,6 +89,26 @@ class Subwords(Vocabulary):
             minloglevel=2,
         )
         return cls(model.getvalue())
+
+    @staticmethod
+    def least_size(counts: Mapping[str, int]) -> int:
+        return len(set("".join(counts))) + 2
+
+    def completed(self, counts: Mapping[str, int]) -> "Subwords":
+        """With a piece for each character of these words, and with the bytes."""
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+        model, present = ModelProto.FromString(self._model), set(self.entries)
+        lowest = min(piece.score for piece in model.pieces)
+        for character in sorted(set("".join(counts)) - present - {" "}):
+            model.pieces.add(piece=character, score=lowest - 1)
+        if not model.trainer_spec.byte_fallback:
+            model.trainer_spec.byte_fallback = True
+            for name in _BYTES:
+                model.pieces.add(piece=name, type=ModelProto.SentencePiece.BYTE)
+        # Normalising would give two spellings the same pieces, and so the same probability mass.
+        model.normalizer_spec.name, model.normalizer_spec.precompiled_charsmap = "identity", b""
+        return Subwords(model.SerializeToString())
 
     def encode(self, token: str) -> tuple[int, ...]:
         if token not in self._encoded:
@@ -101,7 +131,7 @@ class Subwords(Vocabulary):
         return (*inner, last) if last in self._ending else (*inner, last, self._end)
 
     def knows(self, token: str) -> bool:
-        return self._unknown not in self.encode(token)
+        return self._fallbacks.isdisjoint(self.encode(token))
 
     def spelling_nats(self, token: str) -> float:
         """One piece stands for any run of unknown characters, and is shared among those runs.
@@ -109,7 +139,7 @@ class Subwords(Vocabulary):
         After each character, the run ends with probability 1/2. Each character is equally likely
         to be any of Unicode's, so it costs 21 bits in all.
         """
-        if self.knows(token):
+        if self._unknown not in self.encode(token):
             return 0.0
         surfaces = self._processor.encode(token, out_type=str)
         # Where SentencePiece drops or splits what it cannot read, `_closed` put the piece in.
@@ -121,7 +151,12 @@ class Subwords(Vocabulary):
         return len("".join(runs) or token) * math.log(2 * _UNICODE_CHARACTERS)
 
     def decode(self, pieces: Sequence[int]) -> str:
-        return "".join(self.entries[piece] for piece in pieces).removesuffix(WORD_END) or UNKNOWN
+        names, is_byte = (self.entries[piece] for piece in pieces), self._processor.is_byte
+        spelled = b"".join(
+            bytes([_BYTES.index(name)]) if is_byte(piece) else name.encode()
+            for piece, name in zip(pieces, names, strict=True)
+        )
+        return spelled.decode(errors="replace").removesuffix(WORD_END) or UNKNOWN
 
     def shown(self, token: str) -> str:
         return token

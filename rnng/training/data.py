@@ -89,6 +89,7 @@ class _Order:
 class Treebanks(LightningDataModule):
     def __init__(self, prepared: Prepared, network: Network, plan: Plan, start: Position) -> None:
         super().__init__()
+        assert plan.data.batch_size
         self.train, self.dev = prepared.train, prepared.dev
         self.strategy, self.scheduler = network.strategy, Scheduler.of(network)
         self.batch_size, self.workers, self.seed = (

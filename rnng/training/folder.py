@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,12 @@ from rnng.errors import InputError
 from rnng.files import sha256, write_bytes
 from rnng.models import storage
 from rnng.models.network.model import RNNG
+from rnng.models.spelled import VocabularyModel
+from rnng.text.vocabulary import Vocabulary
 from rnng.training.checkpoints import SafeCheckpoints
 from rnng.training.options import Plan
 from rnng.training.processes import slurm_job
+from rnng.training.start import earlier_network
 
 
 class RunFolder:
@@ -82,10 +85,18 @@ class RunFolder:
         if "history" not in state and (self.path / storage.INDEX).exists():
             origin = json.loads((self.path / storage.INDEX).read_bytes())["origin"]
             state["history"] = [{"from_step": 0} | {k: origin[k] for k in ("optimizer", "trainer")}]
-            state["run"]["symbols"] = symbols_hash(storage.load(self.path))
+            state["run"]["symbols"] = symbols_hash(earlier_network(self.path))
         return checkpoint
 
-    def save(self, model: RNNG, origin: dict[str, Any]) -> None:
+    def vocabulary_of(self, state: dict[str, Any]) -> Vocabulary | None:
+        """That of the checkpoint whose keeper has this state, if its model was saved yet."""
+        with suppress(InputError):
+            model = storage.load(self.path)
+            if isinstance(model, RNNG) and symbols_hash(model) == state["run"].get("symbols"):
+                return model.vocabulary
+        return None
+
+    def save(self, model: VocabularyModel, origin: dict[str, Any]) -> None:
         if not self.checkpoint.exists():
             write_bytes(self._unfinished, b"")
         storage.save(model, self.path, origin | {"finished": False})

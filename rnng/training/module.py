@@ -26,6 +26,7 @@ class Learner(LightningModule):
 
     def configure_optimizers(self) -> Any:
         options = self.optimization
+        assert options.lr and options.weight_decay is not None
         # A fused step unscales float16 gradients itself, which would be too late for clipping.
         fused = getattr(self.trainer.precision_plugin, "scaler", None) is None
         optimizer = torch.optim.AdamW(

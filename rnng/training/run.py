@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,20 +14,21 @@ from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.loggers import WandbLogger
 
 from rnng.backend import choice
-from rnng.backend.buffers import no_garbage_collection
 from rnng.backend.devices import describe
 from rnng.models.network.model import RNNG
 from rnng.models.network.parameters import Network
+from rnng.training import counting
 from rnng.training import trainer as lightning
 from rnng.training.checkpoints import Checkpointer, position_of
 from rnng.training.data import Position, Treebanks
 from rnng.training.folder import RunFolder, symbols_hash
 from rnng.training.keeper import Keeper
 from rnng.training.module import Learner
-from rnng.training.options import Plan
-from rnng.training.prepare import Preparation, Prepared
+from rnng.training.options import NetworkOptions, Plan
+from rnng.training.prepare import Prepared
 from rnng.training.processes import Place, launch
-from rnng.treebanks.transitions import STRATEGIES
+from rnng.training.settling import settle
+from rnng.training.start import initialise
 
 log = logging.getLogger(__name__)
 
@@ -34,35 +36,25 @@ log = logging.getLogger(__name__)
 def check(plan: Plan) -> None:
     """Everything that can be refused without a device and without reading the trees."""
     lightning.checked_options(plan.trainer)
-    if not plan.resume:  # a run that has begun with them must be able to end
-        plan.vocabulary.refuse_unused()
 
 
 def train(plan: Plan) -> Path:
-    check(plan)
+    if not isinstance(plan.model, NetworkOptions):
+        return counting.train(plan)
     folder, place = RunFolder(plan), Place.given()
     options = lightning.with_device(lightning.checked_options(plan.trainer), place)
     with lightning.contained():
         trainer = lightning.build(options, folder, place, [])
     place.require_matching(trainer.num_devices, trainer.num_nodes)
     folder.require_free()
-    run = _Run(plan, options, folder, _prepare(plan, announce=place.rank == 0))
+    plan, prepared, earlier = settle(plan, folder, announce=place.rank == 0)
+    options["max_epochs"] = options["max_epochs"] or plan.trainer["max_epochs"]
+    run = _Run(plan, options, folder, prepared, earlier)
     if trainer.num_devices > place.n_processes:
         launch(run, trainer.num_devices)
     else:
         run(place)
     return folder.path
-
-
-def _prepare(plan: Plan, announce: bool) -> Prepared:
-    preparation = Preparation(plan.data, plan.vocabulary, STRATEGIES[plan.model.strategy])
-    with no_garbage_collection():  # reading makes many small objects and no cycles
-        prepared = preparation.cached() if plan.data.cache else preparation.run()
-    if announce:
-        log.info("%s", prepared.summary)
-        for note in prepared.notes:
-            log.warning("%s", note)
-    return prepared
 
 
 @dataclass
@@ -73,11 +65,13 @@ class _Run:
     options: dict[str, Any]  # of the Trainer
     folder: RunFolder
     prepared: Prepared
+    earlier: RNNG | None  # whose weights it starts from
 
     def __call__(self, place: Place) -> None:
         plan, folder = self.plan, self.folder
         with folder.claimed() if place.rank == 0 else nullcontext(), lightning.contained():
             self.model = self._new_model()
+            assert plan.optimizer.patience
             self.keeper = Keeper(self._save, plan.optimizer.patience, *self._settings())
             saver = Checkpointer(folder.checkpoint, plan.checkpoint_minutes, folder.note_checkpoint)
             starter = LambdaCallback(
@@ -98,15 +92,20 @@ class _Run:
     def _new_model(self) -> RNNG:
         data = self.prepared
         torch.manual_seed(self.plan.seed)
-        network = Network(self.plan.model, len(data.vocabulary.entries), len(data.labels))
-        return RNNG(network, data.vocabulary, data.labels, data.spelling, data.lexicon, data.limit)
+        vocabulary, spelling, lexicon = data.language
+        architecture = self.plan.network.architecture()
+        network = Network(architecture, len(vocabulary.entries), len(data.labels))
+        model = RNNG(network, vocabulary, data.labels, spelling, lexicon, data.limit)
+        initialise(model, data.train.piece_counts(), self.earlier)
+        return model
 
     def _settings(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Those that a resumed run must keep, and those that it may change."""
         plan = self.plan
         fixed = {
-            "model": asdict(plan.model),
-            "vocabulary": asdict(plan.vocabulary),
+            "model": asdict(plan.network.architecture()),
+            "model.init": plan.network.init and os.fspath(plan.network.init),
+            "vocabulary": plan.vocabulary.recorded(),
             "seed": plan.seed,
             "data": [self.prepared.fingerprint, plan.data.batch_size],
             "symbols": symbols_hash(self.model),
@@ -139,9 +138,9 @@ class _Run:
 
     def _announce(self, trainer: Trainer, start: Position | None) -> None:
         log.info(
-            "Training on %s trees with %s vocabulary entries, on %d × %s in %s.",
+            "Training on %s sentences with %s vocabulary entries, on %d × %s in %s.",
             f"{len(self.prepared.train.usable):,}",
-            f"{len(self.prepared.vocabulary.entries):,}",
+            f"{len(self.model.vocabulary.entries):,}",
             trainer.world_size,
             describe(trainer.strategy.root_device),
             self.options["precision"],
@@ -152,11 +151,12 @@ class _Run:
             log.info("%s has no checkpoint, so training starts afresh.", self.folder.path)
 
     def _save(self, result: dict[str, Any]) -> None:
-        plan, history = self.plan, self.keeper.history
+        plan, earlier, history = self.plan, self.earlier, self.keeper.history
         origin = {
             "treebanks_sha256": self.prepared.fingerprint,
             "batch_size": plan.data.batch_size,
-            "vocabulary": asdict(plan.vocabulary),
+            "vocabulary": plan.vocabulary.recorded(),
+            **({"init": {"model": earlier.name, "sha256": earlier.sha256}} if earlier else {}),
             "seed": plan.seed,
             **self.keeper.settings,
             **({"history": history} if len(history) > 1 else {}),

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -21,11 +22,12 @@ _LITERAL_TAG = re.compile(r"(NUM|CD|SYM|NFP|PU|LS)\b")  # under these, `0` and `
 
 @dataclass(frozen=True)
 class TreebankOptions(Options):
-    """How to read bracketed trees."""
+    """How to read trees."""
 
     tags: bool | None = None  # whether words have part-of-speech tags; None: as the file shows
     cut_lemmas: bool | None = None  # read `word-lemma` as `word`; None: as the file shows
     label_parts: int | None = None  # of a label such as `grup.nom.ms`; None: all
+    phrase_labels: Literal["tag", "relation"] = "tag"  # of the head, for dependency trees
     skip_bad: bool = False
 
     def check(self) -> None:

@@ -1,20 +1,18 @@
-"""From files of bracketed trees to a treebank."""
+"""From files of bracketed or dependency trees to a treebank."""
 
 import re
-
-import numpy as np
 
 from rnng.errors import InputError
 from rnng.files import File, Files, read_files
 from rnng.treebanks.brackets import Scan, scan
 from rnng.treebanks.cleaning import Cleaner
 from rnng.treebanks.conventions import Conventions, TreebankOptions
-from rnng.treebanks.treebank import Treebank
-from rnng.treebanks.trees import ROOT
+from rnng.treebanks.dependencies import Dependencies, holds_dependencies
+from rnng.treebanks.treebank import Treebank, TreebankBuilder
 
-TREE_ENDINGS = (".mrg", ".psd", ".trees", ".ptb", ".tbf", ".penn")
+TREE_ENDINGS = (".mrg", ".psd", ".trees", ".ptb", ".tbf", ".penn", ".conllu")
 _TREE_START = re.compile(r"(\s*(#|%|;;|//|\*x\*).*\n)*\s*\(\s*[^\s()]*\s*\(\s*[^\s()]+\s")
-_CONLL_ROW = re.compile(r"(?m)^1\t([^\t\n]*\t){6}")
+_FORMS = "give bracketed trees, as in (S (NP …) (VP …)), or CoNLL-U."
 _HEAD = 20_000  # characters that show what kind of file this is
 
 
@@ -25,52 +23,77 @@ def starts_with_tree(text: str) -> bool:
 def is_treebank(file: File, encoding: str | None) -> bool:
     if file.ending in (*TREE_ENDINGS, ".xlsx", ".json"):
         return file.ending in TREE_ENDINGS
-    return starts_with_tree(file.text(encoding))
+    head = file.text(encoding)[:_HEAD]
+    return starts_with_tree(head) or holds_dependencies(head)
+
+
+def is_plain_text(file: File, encoding: str | None) -> bool:
+    return _is_prose(file.text(encoding)[:_HEAD])
+
+
+def _is_prose(head: str) -> bool:
+    lines = [line for line in head.split("\n") if line.strip()]
+    n_bracketed = sum(line.lstrip()[0] in "()#%;/*" for line in lines)
+    # Prose may have a bracket inside another, but a tree has one for every few words.
+    nests = len(re.findall(r"\([^\s()]*\s*\(", head)) > len(head.split()) / 100
+    return n_bracketed < len(lines) / 2 and not (nests or holds_dependencies(head))
 
 
 def read_treebank(
     source: Files, options: TreebankOptions | None = None, encoding: str | None = None
 ) -> Treebank:
     options, files = options or TreebankOptions(), read_files(source)
-    leaves: dict[tuple[str, str], int] = {}
-    labels = {ROOT: 0}
-    groups, notes, with_lemmas = [], [], []
-    for file in files:
-        scanned = _scan(file, encoding)
-        conventions = Conventions.of(file, scanned, options)
-        cleaner = Cleaner(scanned, conventions, options.label_parts, leaves, labels)
-        cleaned = cleaner.clean()
-        if scanned.faults or cleaner.faults:
-            n_kept = sum(int((symbols >= 0).sum()) for symbols, _ in cleaned)
-            notes.append(_skip_faults(file, scanned, cleaner, n_kept, options.skip_bad))
-        if cleaner.n_wordless:
-            notes.append(f"{file}: skipped {cleaner.n_wordless} trees that hold only markup.")
-        groups += cleaned
-        with_lemmas += [file] * conventions.has_lemmas
-    if not sum(len(lengths) for _, lengths in groups):
-        raise InputError(
-            f"{files[0]} holds no trees: give bracketed trees, as in (S (NP …) (VP …))."
-        )
+    builder, dependencies = TreebankBuilder(), Dependencies(options)
+    notes: list[str] = []
+    with_lemmas = []
+    for file in _without_copies_as_text(files, notes):
+        text = file.text(encoding)
+        if holds_dependencies(text[:_HEAD]):
+            for tree in dependencies.trees(file, text):
+                builder.add(tree)
+        elif _add_bracketed(file, text, options, builder, notes).has_lemmas:
+            with_lemmas.append(file)
+    if not len(builder):
+        raise InputError(f"{files[0]} holds no trees: {_FORMS}")
+    if options.phrase_labels != "tag" and not dependencies.n_arcs:
+        raise InputError("data.phrase_labels is for dependency trees, and these are bracketed.")
     if with_lemmas:
         notes.append(f"Left out the lemmas of {len(with_lemmas)} files, such as {with_lemmas[0]}.")
-    symbols, lengths = (np.concatenate(column) for column in zip(*groups, strict=True))
-    starts = np.concatenate([[0], np.cumsum(lengths)])
-    return Treebank(symbols, starts, list(leaves), list(labels), notes)
+    treebank = builder.treebank(notes + dependencies.notes())
+    if dependencies.contracted:
+        treebank.contractions = dependencies.contractions(treebank.word_counts())
+    return treebank
 
 
-def _scan(file: File, encoding: str | None) -> Scan:
-    text = file.text(encoding)
-    head = text[:_HEAD]
-    if _CONLL_ROW.search(head):
-        raise InputError(f"{file} holds dependencies in CoNLL form: give bracketed trees.")
-    lines = [line for line in head.split("\n") if line.strip()]
-    is_prose = sum(line.lstrip()[0] in "()#%;/*" for line in lines) < len(lines) / 2
-    if is_prose and not re.search(r"\([^\s()]*\s*\(", head):
+def _without_copies_as_text(files: list[File], notes: list[str]) -> list[File]:
+    """Universal Dependencies ships each NAME.conllu with its raw text, NAME.txt."""
+    texts = {file.path.with_suffix(".txt") for file in files if file.path.suffix == ".conllu"}
+    notes += [
+        f"Left out {file}, the text of a CoNLL-U file." for file in files if file.path in texts
+    ]
+    return [file for file in files if file.path not in texts]
+
+
+def _add_bracketed(
+    file: File, text: str, options: TreebankOptions, builder: TreebankBuilder, notes: list[str]
+) -> Conventions:
+    if _is_prose(text[:_HEAD]):
         raise InputError(
-            f"{file} is plain text, and holds no trees: give bracketed trees, as in "
-            "(S (NP …) (VP …)). task=parse makes them from sentences."
+            f"{file} is plain text, and holds no trees: {_FORMS} task=parse makes them from "
+            "sentences, and model=ngram and model.strategy=flat need none."
         )
-    return scan(text)
+    scanned = scan(text)
+    conventions = Conventions.of(file, scanned, options)
+    cleaner = Cleaner(scanned, conventions, options.label_parts, builder.leaves, builder.labels)
+    cleaned = cleaner.clean()
+    if scanned.faults or cleaner.faults:
+        n_kept = sum(int((symbols >= 0).sum()) for symbols, _ in cleaned)
+        notes.append(_skip_faults(file, scanned, cleaner, n_kept, options.skip_bad))
+    if cleaner.n_wordless:
+        notes.append(f"{file}: skipped {cleaner.n_wordless} trees that hold only markup.")
+    for symbols, lengths in cleaned:
+        builder.add_numbered(symbols, lengths)
+    return conventions
 
 
 def _skip_faults(file: File, scanned: Scan, cleaner: Cleaner, n_kept: int, allowed: bool) -> str:

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from rnng.errors import InputError
 from rnng.files import File
-from rnng.models.network.model import LEXICON_SIZE, RNNG
+from rnng.models.network.model import RNNG, restore
 from rnng.models.network.parameters import Architecture
-from rnng.models.storage import restore
+from rnng.models.spelled import LEXICON_SIZE
 from rnng.text.spelling import Spelling
 from rnng.text.vocabulary import UNKNOWN, WORD_END, Subwords, Vocabulary, Words
 from rnng.treebanks.transitions import STRATEGIES

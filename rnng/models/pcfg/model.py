@@ -19,9 +19,33 @@ from rnng.treebanks.transitions import STRATEGIES
 from rnng.treebanks.trees import Leaf, Tree
 
 
-class PCFG(TreeModel):
+class Grammar(TreeModel):
     strategy = STRATEGIES["top_down"]
     allows_zero = True
+    tries: Tries
+    tags: set[str]  # the labels whose every rule is one word
+
+    def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena:
+        return GrammarArena(self.tries, len(self.vocabulary.entries), room, device)
+
+    def chart(self, n_bytes: int) -> Chart:
+        from rnng.models.pcfg.chart import GrammarChart  # SciPy is slow to import
+
+        return GrammarChart(self.tries, n_bytes)
+
+    def tree(self, analysis: Analysis, words: Sequence[str]) -> Tree:
+        """A tag is written with its word, as in a treebank."""
+        tree = super().tree(analysis, words)
+        for phrase in [node for node in tree.walk() if isinstance(node, Tree)]:
+            for i, child in enumerate(phrase.children):
+                match child:
+                    case Tree(label, [Leaf(word)]) if label in self.tags:
+                        phrase.children[i] = Leaf(word, label)
+        return tree
+
+
+class WrittenPCFG(Grammar):
+    """A grammar from a file of rules. It has no words but its own."""
 
     def __init__(self, text: str) -> None:
         start, rules = read_rules(text)
@@ -38,28 +62,11 @@ class PCFG(TreeModel):
     def tokenizer(self) -> Tokenizer:
         return Tokenizer(self.spelling, self.lexicon, self.vocabulary.knows, closed=True)
 
-    def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena:
-        return GrammarArena(self.tries, len(self.vocabulary.entries), room, device)
 
-    def chart(self, n_bytes: int) -> Chart:
-        from rnng.models.pcfg.chart import GrammarChart  # SciPy is slow to import
-
-        return GrammarChart(self.tries, n_bytes)
-
-    def tree(self, analysis: Analysis, words: Sequence[str]) -> Tree:
-        """A label whose every rule is one word is written as that word's tag."""
-        tree = super().tree(analysis, words)
-        for phrase in [node for node in tree.walk() if isinstance(node, Tree)]:
-            for i, child in enumerate(phrase.children):
-                if isinstance(child, Tree) and child.label in self.tags:
-                    phrase.children[i] = Leaf(child.leaves()[0].word, child.label)
-        return tree
-
-
-def load(file: File) -> PCFG:
+def load(file: File) -> WrittenPCFG:
     text = file.text()
     try:
-        model = PCFG(text)
+        model = WrittenPCFG(text)
     except InputError as error:
         raise InputError(
             f"{file}: {error}. Rules look like NP -> Det N [0.6] | 'it' [0.4]."

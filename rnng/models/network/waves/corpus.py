@@ -47,6 +47,19 @@ class Corpus(NamedTuple):
             vocabulary.ends_token,
         )
 
+    def pieces(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those of all the trees, end to end, and how many each tree has."""
+        is_word = self.symbols >= 0
+        words = self.symbols.compress(is_word)
+        lengths = np.add.reduceat(self.lengths[self.symbols] * is_word, self.starts[:-1])
+        return self.spelled[ranges(self.firsts[words], self.lengths[words])], lengths
+
+    def piece_counts(self) -> np.ndarray:
+        occurrences = np.bincount(self.symbols.compress(self.symbols >= 0))
+        lengths = self.lengths[: len(occurrences)]
+        pieces = self.spelled[: lengths.sum()]
+        return np.bincount(pieces, occurrences.repeat(lengths), len(self.ends_token))
+
     def derive(self, trees: np.ndarray, strategy: Strategy) -> tuple[Derivation, int]:
         """The actions of these trees, and their number of words."""
         symbols, _ = spans(self.symbols, self.starts, trees)
