@@ -77,6 +77,7 @@ class Room(NamedTuple):
     least: int
     most: int = 0
     states: int = 0
+    in_all: int = 0  # states that the whole job will make, roughly
 
     def capacity(self, bytes_each: int) -> int:
         return max(self.least // bytes_each, min(self.states, self.most // bytes_each))

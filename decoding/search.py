@@ -50,9 +50,8 @@ class Stepper(Decoder):
 
     def decode(self, model: Searchable, sentences: Sequence[Sentence], job: Job) -> Decoded:
         # Half of the memory holds states, and the other half is for working arrays.
-        room = Room(
-            job.n_bytes // 2, job.spare_bytes // 2, len(sentences) * self.states_needed(job.runs)
-        )
+        each, n_tokens = self.states_needed(job.runs), sum(map(len, sentences))
+        room = Room(job.n_bytes // 2, job.spare_bytes // 2, len(sentences) * each, n_tokens * each)
         arena = model.arena(room, job.device, job.dtype)
         if self.bytes_needed(1, arena.n_actions) > max(job.n_bytes, job.spare_bytes):
             raise InputError(_TOO_LARGE)

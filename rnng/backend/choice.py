@@ -23,10 +23,11 @@ ONEDNN, TRITON_STEP, TRITON_WAVES, GRAPHS = (
     "Triton waves",
     "CUDA graphs",
 )
-SHARED_PREFIXES = "shared prefixes"
+NUMBA, SHARED_PREFIXES = "Numba loops", "shared prefixes"
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )
+_LONG_JOB_CELLS = 300_000
 _SMALLEST_ONEDNN_WEIGHT = 2**15  # under this many numbers, the call costs more than it saves
 
 
@@ -36,6 +37,7 @@ class Usage:
 
     device: torch.device
     fast_paths: bool
+    is_long: bool = False
     used: set[str] = field(default_factory=set)
 
     def record(self) -> dict[str, str]:
@@ -71,6 +73,16 @@ def suits_onednn(weight: Tensor) -> bool:
 
 def _has_avx512() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def suits_numba(device: torch.device, dtype: torch.dtype) -> bool:
+    """Starting Numba takes half a second, which a short job would not win back."""
+    return _usage.is_long and device.type == "cpu" and dtype in (torch.float32, torch.bfloat16)
+
+
+def expect(n_cells: float) -> None:
+    """Say about how many LSTM cells the present work will compute."""
+    _usage.is_long = n_cells >= _LONG_JOB_CELLS
 
 
 def suits_triton(device: torch.device, dtype: torch.dtype) -> bool:

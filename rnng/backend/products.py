@@ -30,7 +30,7 @@ def _packed(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 128)
 
 
-def _rounded(rows: int) -> int:
+def rounded_rows(rows: int) -> int:
     """oneDNN compiles a kernel for each shape, so row counts come from a short list."""
     step = 1 << max(2, rows.bit_length() - 4)
     return max(1, -(-rows // step)) * step
@@ -49,7 +49,9 @@ class Linear:
         if not self.onednn:
             return torch.nn.functional.linear(x, self.weight, self.bias)
         rows = x.shape[0]
-        return _onednn_product(_lengthened(x, _rounded(rows)), self.weight, self.bias)[:rows]
+        if rows == (more := rounded_rows(rows)):
+            return _onednn_product(x, self.weight, self.bias)
+        return _onednn_product(_lengthened(x, more), self.weight, self.bias)[:rows]
 
 
 def _onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -59,8 +61,6 @@ def _onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Te
 def _lengthened(x: Tensor, rows: int) -> Tensor:
     """`x` with more rows, of any content. In a larger buffer, the next rows serve."""
     n, width = x.shape
-    if rows == n:
-        return x
     needed = (x.storage_offset() + rows * width) * x.itemsize
     if x.is_contiguous() and needed <= x.untyped_storage().nbytes():
         return x.as_strided((rows, width), (width, 1))

@@ -32,6 +32,8 @@ from rnng.training.start import initialise
 
 log = logging.getLogger(__name__)
 
+_CELLS_PER_SYMBOL = 50  # about four in each of a dozen epochs
+
 
 def check(plan: Plan) -> None:
     """Everything that can be refused without a device and without reading the trees."""
@@ -119,6 +121,8 @@ class _Run:
 
     def _fit(self, trainer: Trainer, start: Position | None) -> None:
         plan, network = self.plan, self.model.network
+        # By one epoch, so that a resumed run computes as the one that it continues did.
+        choice.expect(_CELLS_PER_SYMBOL * len(self.prepared.train.symbols))
         learner = Learner(network, plan.optimizer, plan.seed)
         treebanks = Treebanks(self.prepared, network, plan, start or Position())
         if trainer.is_global_zero:

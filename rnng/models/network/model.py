@@ -7,6 +7,7 @@ from itertools import islice
 import torch
 
 from decoding.protocol import Arena, Room
+from rnng.backend import choice
 from rnng.models.network.arena.stacks import NetworkArena
 from rnng.models.network.parameters import Architecture, Network
 from rnng.models.spelled import Stored
@@ -47,6 +48,7 @@ class RNNG(TreeModel):
         return cls(network, vocabulary, labels, spelling, lexicon, int(description["search_limit"]))
 
     def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena:
+        choice.expect(room.in_all)
         ends_token = torch.from_numpy(self.vocabulary.ends_token)
         # How often each piece starts a token. Without counts, early pieces are the common ones.
         frequencies = 1 / torch.arange(1, len(ends_token) + 1)

@@ -4,7 +4,7 @@ Analyses share most of their parts, so each product is taken once for each disti
 a step gathers its rows from those products.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -33,29 +33,43 @@ class Rows(NamedTuple):
 def lstm_step(inputs: Rows, recurrent: Rows, previous: Rows, hidden: Tensor, cell: Tensor) -> None:
     """Write the state that follows `previous` under the sum of two terms. May spoil `inputs`."""
     terms = (inputs, recurrent, previous)
-    if len(hidden) and choice.suits_triton(hidden.device, hidden.dtype):
-        # Triton compiles a kernel for each width and each set of terms that need gathering.
-        variant = (hidden.device, hidden.dtype, hidden.shape[1], *(t.places is None for t in terms))
-        if choice.proven(choice.TRITON_STEP, variant, partial(_try_fused, *terms, hidden, cell)):
-            _fused_step(*terms, hidden, cell)
-            return
-    _plain_step(*terms, hidden, cell)
+    device, dtype = hidden.device, hidden.dtype
+    if choice.suits_triton(device, dtype):
+        path, step = choice.TRITON_STEP, _triton_step
+    elif choice.suits_numba(device, dtype):
+        path, step = choice.NUMBA, _numba_step
+    else:
+        return _plain_step(*terms, hidden, cell)
+    # Triton compiles a kernel for each width and each set of terms that need gathering.
+    variant = (device, dtype, hidden.shape[1], *(term.places is None for term in terms))
+    if not (len(hidden) and choice.proven(path, variant, partial(_try, step, terms, hidden, cell))):
+        step = _plain_step
+    return step(*terms, hidden, cell)
 
 
 def _plain_step(inputs: Rows, recurrent: Rows, previous: Rows, *state: Tensor) -> None:
     lstm_update(inputs.gathered().add_(recurrent.gathered()), previous.gathered(), *state)
 
 
-def _fused_step(inputs: Rows, recurrent: Rows, previous: Rows, *state: Tensor) -> None:
+def _triton_step(inputs: Rows, recurrent: Rows, previous: Rows, *state: Tensor) -> None:
     from rnng.models.network.arena.step_kernel import fused_step
 
     fused_step(*inputs, *recurrent, *previous, *state)
 
 
-def _try_fused(inputs: Rows, recurrent: Rows, previous: Rows, hidden: Tensor, cell: Tensor) -> None:
+def _numba_step(inputs: Rows, recurrent: Rows, previous: Rows, *state: Tensor) -> None:
+    from rnng.backend.compiled import as_array
+    from rnng.models.network.lstm_loops import decoding_step
+
+    in_order = torch.arange(len(state[0]))
+    tensors = (in_order if x is None else x.contiguous() for x in (*inputs, *recurrent, *previous))
+    decoding_step(*map(as_array, (*tensors, *state)))
+
+
+def _try(step: Callable[..., None], terms: Sequence[Rows], hidden: Tensor, cell: Tensor) -> None:
     found, wanted = ([torch.zeros_like(hidden), torch.zeros_like(cell)] for _ in range(2))
-    _fused_step(inputs, recurrent, previous, *found)
-    _plain_step(Rows(inputs.gathered().clone()), recurrent, previous, *wanted)
+    step(*terms, *found)
+    _plain_step(Rows(terms[0].gathered().clone()), *terms[1:], *wanted)
     for fused, plain in zip(found, wanted, strict=True):
         choice.require_close(fused.to(hidden.dtype), plain)
 
