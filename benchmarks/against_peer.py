@@ -111,6 +111,7 @@ def training(bench: Bench) -> str:
     (train, dev), epochs = work.treebank(), bench.repeats + bench.gpu_sized
     options = [f"data.train={train}", f"data.dev={dev}", f"data.batch_size={work.batch_size}"]
     options += ["vocabulary.kind=word", "model.dropout=0.3", f"trainer.max_epochs={epochs}"]
+    options += ["model.embedding=256", "model.hidden=256", "model.layers=2"]
     speeds, results = {}, []
     for precision in ("32-true", "bf16-mixed"):
         timing = bench.measure(

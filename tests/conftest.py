@@ -32,6 +32,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def _nothing_outside(tmp_path_factory):
+    # GPT-2 is too large to fetch for every run, so it stays in the user's own cache.
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    os.environ.setdefault("HF_HOME", str(cache / "huggingface"))
     for name in ("XDG_CACHE_HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
         os.environ[name] = str(tmp_path_factory.mktemp("home"))
     os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
@@ -42,6 +45,14 @@ def shared():
     if not os.environ.get("RNNG_SHARED"):
         pytest.skip("RNNG_SHARED does not name the folder of third-party test data")
     return Path(os.environ["RNNG_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    try:
+        return rnng.load("hf:openai-community/gpt2")
+    except rnng.InputError as error:
+        pytest.skip(f"GPT-2 cannot be had here: {error}")
 
 
 @pytest.fixture(scope="session")
@@ -88,6 +99,7 @@ def evaluate(capsys, monkeypatch, tmp_path):
 SMALL = [
     "model.embedding=12",
     "model.hidden=16",
+    "model.layers=2",
     "trainer.enable_progress_bar=false",
     "trainer.accelerator=cpu",
 ]

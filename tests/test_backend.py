@@ -193,3 +193,35 @@ def test_a_gpu_really_takes_its_fast_paths(train, small):
     if torch.cuda.get_device_capability() >= (8, 0):
         assert origin["backend"] == "PyTorch + CUDA graphs + Triton waves"
     assert "Triton step" in rnng.surprisal("m", "the girl slept.").provenance["backend"]
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize(
+    "case",
+    [("top_down", 64, 64, 2, 0.0), ("left_corner", 24, 70, 2, 0.3), ("flat", 40, 9, 3, 0.3)],
+)
+def test_the_numba_cell_matches_pytorch(case, bf16):
+    from rnng.models.network.waves.numba_cells import NumbaCells
+
+    model = reference.tiny(*case)
+    loss = TreeLoss(model.network.float())
+    batch = reference.schedule(
+        model, reference.treebank("(A (B (X x) (X aby)) (A (B (X y))) (X x))" * 5)
+    )
+
+    def run(backend):
+        torch.manual_seed(2)
+        with torch.autocast("cpu", enabled=bf16):
+            nats = loss(batch, backend).total
+        return nats, *torch.autograd.grad(nats, list(loss.parameters()))
+
+    reference.assert_match(run(NumbaCells()), run(TorchCells()), 5e-2 if bf16 else 1e-4)
+
+
+def test_long_jobs_decode_in_numba_loops_to_the_same_values(english, monkeypatch):
+    text = ["The soldiers warned about the dangers conducted the raid."]
+    short = rnng.surprisal(english, text, device="cpu")
+    monkeypatch.setattr(choice, "_LONG_JOB_CELLS", 1)
+    long = rnng.surprisal(english, text, device="cpu")
+    assert [choice.NUMBA in each.provenance["backend"] for each in (short, long)] == [False, True]
+    assert list(long["surprisal_bits"]) == pytest.approx(list(short["surprisal_bits"]), abs=1e-4)

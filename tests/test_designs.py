@@ -121,3 +121,22 @@ def test_a_saved_result_is_contrasted_and_not_decoded_again(evaluate):
     found, wanted = (evaluate.table("task=effects", *o) for o in (["input=words.tsv"], options))
     assert found["effect"][0] == pytest.approx(wanted["effect"][0], abs=1e-5)
     assert "units describes" in evaluate.error("task=effects", "input=words.tsv", "units=nats")
+
+
+def test_lines_in_cycles_are_items_that_end_in_their_critical_word(evaluate):
+    Path("lines.txt").write_text("The owls are\nThe owls is\n\nWe think that dogs are\nDogs is\n")
+    words = evaluate.table("input=lines.txt", "cycle=[good,bad]").query("critical")
+    assert words[["item", "condition", "word"]].to_numpy().tolist() == [
+        [1, "good", "are"],
+        [1, "bad", "is"],
+        [2, "good", "are"],
+        [2, "bad", "is"],
+    ]
+    effect = evaluate.table(
+        "task=effects", "input=lines.txt", "cycle=[good,bad]", "contrast=bad - good"
+    )
+    assert effect["effect"].item() == pytest.approx(
+        words["surprisal_bits"] @ [-0.5, 0.5, -0.5, 0.5], abs=1e-4
+    )
+    assert "4 lines" in evaluate.error("input=lines.txt", "cycle=[a,b,c]")
+    assert "no columns" in evaluate.error("input=garden_paths", "cycle=[a,b]")

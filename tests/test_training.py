@@ -19,7 +19,7 @@ from conftest import SMALL
 import rnng
 from rnng.files import DATA
 from rnng.text.vocabulary import Words
-from rnng.training import checkpoints, module, prepare
+from rnng.training import checkpoints, material, module
 
 ROOT = Path(__file__).parents[1]
 
@@ -111,14 +111,18 @@ def test_resuming_gives_the_weights_of_an_unbroken_run(train, small, owner, name
     torch.testing.assert_close(weights("broken"), weights("whole"), rtol=0, atol=0)
 
 
-def test_resuming_under_another_vocabulary_is_refused(train, small, monkeypatch):
+def test_resuming_keeps_the_vocabulary_or_is_refused(train, small, monkeypatch):
     options = [*small, "output=m", "vocabulary.kind=word", "data.cache=false"]
     train(*options, "trainer.max_epochs=1")
     original = Words.train
     monkeypatch.setattr(
         Words, "train", lambda counts, least: original(Counter(dict.fromkeys(counts, 9)), least)
     )
-    assert "another vocabulary" in train.error(*options, "trainer.max_epochs=2", "resume=true")
+    entries = rnng.load("m").vocabulary.entries
+    train(*options, "trainer.max_epochs=2", "resume=true")
+    assert rnng.load("m").vocabulary.entries == entries and origin("m")["steps"] == 10
+    next(Path("m").glob("vocabulary*")).unlink()
+    assert "another vocabulary" in train.error(*options, "trainer.max_epochs=3", "resume=true")
 
 
 def test_two_processes_match_one_and_resume_after_a_kill(train, small):
@@ -196,7 +200,7 @@ def test_new_dev_labels_are_counted_and_limits_cover_the_treebank(train, small):
 def test_the_cache_follows_the_files(train, small, monkeypatch):
     train(*small, "output=first", "trainer.max_steps=2")
     with monkeypatch.context() as patch:
-        patch.setattr(prepare, "read_treebank", None)
+        patch.setattr(material, "read_treebank", None)
         train(*small, "output=second", "trainer.max_steps=2")
     assert rnng.load("first").sha256 == rnng.load("second").sha256
     Path("a [1], é=b.mrg").write_text(Path("a [1], é=b.mrg").read_text().replace("girl", "lass"))

@@ -13,4 +13,5 @@ data:                  # how a treebank is read, as in training
   tags: null
   cut_lemmas: null
   label_parts: null
+  phrase_labels: tag
   skip_bad: false

@@ -9,8 +9,9 @@ from typing import Any
 
 from decoding.options import Options
 from rnng.configuration.composing import Settings
+from rnng.configuration.overrides import Overrides
 from rnng.errors import InputError
-from rnng.models.loading import load
+from rnng.models.loading import DEFAULT, load
 from rnng.options import MODEL, READ, Columns, Output, WandB
 from rnng.signatures import parameters_of
 from rnng.stimuli.sources import input_files
@@ -57,7 +58,20 @@ class Calls:
     """Prepares calls that share their models and files, each of which is read once."""
 
     def __init__(self) -> None:
-        self._load, self._read = cache(load), cache(input_files)
+        self.load, self._read = cache(load), cache(input_files)
+
+    def sparing_baselines(self, cells: list[Overrides]) -> list[Overrides]:
+        """Beside models that build trees, the others take no decoder, and so run only once."""
+        names = [cell.get("model", DEFAULT) for cell in cells]
+        builds = [self.load(name).builds_trees for name in names] if len(set(names)) > 1 else []
+        if not any(builds):
+            return cells
+        return [
+            cell
+            if has_trees or cell.get("noise", "none") != "none"
+            else {key: text for key, text in cell.items() if not is_of_decoder(key)}
+            for cell, has_trees in zip(cells, builds, strict=True)
+        ]
 
     def prepare(self, settings: Settings) -> Call:
         task, given = find(settings.values["task"]), settings.options()
@@ -70,8 +84,12 @@ class Calls:
             if source := options.get(name):
                 options[name] = self._read(_paths(source))
         for name in task.signature.marked(MODEL):
-            options[name] = self._load(str(options.get(name, "english")))
+            options[name] = self.load(str(options.get(name, DEFAULT)))
         return task.prepare(**options)
+
+
+def is_of_decoder(key: str) -> bool:
+    return key.lstrip("+").partition(".")[0] == "decoder"
 
 
 def _paths(source: Any) -> str | tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A command's cells: one, or one for each combination of a sweep's values."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 from omegaconf import OmegaConf
@@ -12,7 +13,10 @@ from rnng.signatures import marks
 
 
 def compose_cells(
-    composer: Composer, flags: Namespace, overrides: Overrides
+    composer: Composer,
+    flags: Namespace,
+    overrides: Overrides,
+    adjust: Callable[[list[Overrides]], list[Overrides]] = list,
 ) -> tuple[list[Settings], list[str] | None]:
     """Each cell's settings, and the keys that differ between them. Those are None for one run."""
     if not flags.multirun:
@@ -31,7 +35,7 @@ def compose_cells(
     texts = {key for key, kind in annotations.items() if {TEXT, READ, WRITTEN} & set(marks(kind))}
     cells = expand(in_file | overrides, texts.__contains__)
     swept = [key.lstrip("+") for key in cells[0] if len({cell[key] for cell in cells}) > 1]
-    distinct = dict.fromkeys(tuple(cell.items()) for cell in applicable(composer, cells))
+    distinct = dict.fromkeys(tuple(cell.items()) for cell in adjust(applicable(composer, cells)))
     return [composer.settings(dict(cell)) for cell in distinct], swept
 
 

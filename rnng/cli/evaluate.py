@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 from itertools import chain
+from typing import Any
 
 from rnng.cli import cells, launching, output
-from rnng.cli.calls import INPUT, Calls, signature_of
+from rnng.cli.calls import INPUT, Calls, is_of_decoder, signature_of
 from rnng.cli.sweep import Sweep
 from rnng.configuration.composing import Composer, Settings
 from rnng.configuration.overrides import Overrides
@@ -20,13 +21,15 @@ def run(flags: Namespace, overrides: Overrides) -> None:
 
         run_study(composer, overrides)
         return
-    settings, swept = cells.compose_cells(composer, flags, overrides)
+    calls = Calls()
+    adjust = list if flags.cfg else calls.sparing_baselines
+    settings, swept = cells.compose_cells(composer, flags, overrides, adjust)
     if flags.cfg:
         cells.show(settings[0], flags.cfg)
     elif swept is None and not launching.has_launcher(settings[0]):
         _run_once(settings[0])
     else:
-        _run_sweep(composer, settings, swept or [])
+        _run_sweep(composer, settings, swept or [], calls)
 
 
 def _is_study(composer: Composer, flags: Namespace, overrides: Overrides) -> bool:
@@ -43,9 +46,19 @@ def _run_once(settings: Settings) -> None:
     output.deliver(result, result.trees, settings, origin, call.outputs)
 
 
-def _run_sweep(composer: Composer, settings: list[Settings], swept: list[str]) -> None:
-    labels = [cells.label(each, [key for key in swept if key != "shard"]) for each in settings]
-    sweep = Sweep(composer, settings, [cells.label(each, swept) for each in settings], Calls())
+def _label(settings: Settings, keys: list[str], calls: Calls) -> dict[str, Any]:
+    """A model without trees has nothing in the decoder's columns."""
+    label, values = cells.label(settings, keys), settings.values
+    if calls.load(str(values["model"])).builds_trees or settings.options().get("noise"):
+        return label
+    return {key: None if is_of_decoder(key) else value for key, value in label.items()}
+
+
+def _run_sweep(
+    composer: Composer, settings: list[Settings], swept: list[str], calls: Calls
+) -> None:
+    labels = [_label(each, [key for key in swept if key != "shard"], calls) for each in settings]
+    sweep = Sweep(composer, settings, [_label(each, swept, calls) for each in settings], calls)
     for each, call in zip(settings, sweep.calls, strict=True):
         if call.outputs:
             raise InputError("A sweep writes one table: leave out plot and analyses, or -m.")

@@ -29,6 +29,7 @@ from rnng.tasks.task import Call
 log = logging.getLogger(__name__)
 
 _SET_BY_STUDY = {"decoder": "decoders", "decoder.k": "k", "decoder.m": "m"}
+_OF_BASELINE = {"runs": "1", "readings": "null"}
 _PICTURED_K = 5
 _CELLS, _EFFECTS, _REGIONS, _READINGS, _PAGE = (
     "cells",
@@ -65,10 +66,21 @@ def run_study(composer: Composer, overrides: Overrides) -> None:
     )
     models = [settings.values["model"]] if "model" in overrides else listed(study.models)
 
-    labels, grid = zip(*_grid(study, models, settings.values["runs"], readings), strict=True)
+    parsers = [name for name in models if calls.load(name).builds_trees]
+    if not parsers:
+        raise InputError("The study varies a parser's memory: give an RNNG among study.models.")
+    baselines = [
+        ({"model": name, "decoder": plots.BASELINE, "k": 1}, {"model": name} | _OF_BASELINE)
+        for name in models
+        if name not in parsers
+    ]
+    of_parsers = _grid(study, parsers, settings.values["runs"], readings)
+    labels, grid = zip(*of_parsers, *baselines, strict=True)
     each = [
         composer.settings(cell)
-        for cell in cells.applicable(composer, [overrides | c for c in grid])
+        for cell in calls.sparing_baselines(
+            cells.applicable(composer, [overrides | c for c in grid])
+        )
     ]
     sweep = Sweep(composer, each, list(labels), calls)
     results = sweep.run(folder / _CELLS)
@@ -140,9 +152,10 @@ def _effect_figures(
             f"{name}: the effect against memory size",
             plots.by_k(part, "Effect (bits)"),
         )
-    for n, (model, part) in enumerate(profiles.groupby("model", sort=False), 1):
-        caption = f"{model}: surprisal by region, with {study.reference:,} particles"
-        yield f"regions_{n}", caption, plots.regions(part[part["decoder"] == plots.REFERENCE])
+    unlimited = profiles[profiles["decoder"].isin([plots.REFERENCE, plots.BASELINE])]
+    for n, (model, part) in enumerate(unlimited.groupby("model", sort=False), 1):
+        how = f", with {study.reference:,} particles" * (plots.REFERENCE in set(part["decoder"]))
+        yield f"regions_{n}", f"{model}: surprisal by region{how}", plots.regions(part)
 
 
 def _reading_figures(held: pd.DataFrame, table: pd.DataFrame) -> Iterator[Captioned]:

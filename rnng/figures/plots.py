@@ -14,6 +14,7 @@ from rnng.errors import MOST_PICTURED_TOKENS, InputError
 from rnng.files import replacing
 from rnng.statistics.design import WHOLE
 
+BASELINE = "none"  # the decoder of a model that builds no trees
 REFERENCE = "reference"
 _COLOURS = ["#D55E00", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9"]  # Okabe and Ito's
 _MARKERS = "os^Dvp"
@@ -155,6 +156,7 @@ def reading_times(
 @matplotlib.rc_context(_STYLE)
 def by_k(table: pd.DataFrame, label: str) -> Figure:
     """One `effect` at the critical region: a row for each model, a column for each group."""
+    baselines, table = (table[(table["decoder"] == BASELINE) == side] for side in (True, False))
     models, groups = table["model"].unique(), table["group"].unique()
     figure = Figure((1 + 3 * len(groups), 0.6 + 2.7 * len(models)), layout="constrained")
     grid = figure.subplots(len(models), len(groups), squeeze=False, sharey=True)
@@ -170,6 +172,10 @@ def by_k(table: pd.DataFrame, label: str) -> Figure:
                 axes.axhspan(line["lower"], line["upper"], color="0.92", zorder=0)
                 handles[f"{line['k']:,} particles"] = axes.axhline(
                     line["effect"], color="0.3", ls="--", lw=1
+                )
+            for n, (_, line) in enumerate(baselines[baselines["group"] == group].iterrows()):
+                handles[Path(line["model"]).name] = axes.axhline(
+                    line["effect"], color=f"C{n + 4}", ls=(0, (1, 1 + n)), lw=1.2
                 )
             axes.axhline(0, color="0.6", lw=0.6, zorder=0)
             axes.set_xscale("log")

@@ -44,6 +44,11 @@ class Model(ABC):
         if noise or decoder != Beam():
             raise InputError(f"{self.name} builds no trees, so it takes no decoder and no noise.")
 
+    @property
+    def builds_trees(self) -> bool:
+        """If not, it has one analysis of any text, and every decoder would give the same."""
+        return False
+
     def knows(self, token: str) -> bool:
         return True
 

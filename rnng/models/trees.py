@@ -25,9 +25,13 @@ class TreeModel(VocabularyModel):
     @classmethod
     def required(cls, model: Model, purpose: str, allow_flat: bool = False) -> "TreeModel":
         """A flat network has stacks to search and to sample from, but no phrases on them."""
-        if not isinstance(model, TreeModel) or not (model.labels or allow_flat):
+        if not isinstance(model, TreeModel) or not (model.builds_trees or allow_flat):
             raise InputError(f"{purpose} needs trees, and {model.name} builds none: use an RNNG.")
         return model
+
+    @property
+    def builds_trees(self) -> bool:
+        return bool(self.labels)
 
     @abstractmethod
     def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena: ...

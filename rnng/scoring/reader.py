@@ -125,6 +125,8 @@ class Reader:
         record: np.ndarray | None = None,
     ) -> Decoded:
         """`record` says for each token, ends included, whether to report its analyses."""
+        if state and not self.model.state_measures:
+            raise InputError(f"{self.model.name} builds no trees, so it has no state to measure.")
         if sum(len(sentence) + end for sentence in sentences) * self.runs > _MOST_RESULTS:
             raise InputError(f"Over {_MOST_RESULTS:,} tokens × runs: lower runs, or use shard=i/n.")
         hidden = None if self.options.progress else True  # None: shown on a terminal

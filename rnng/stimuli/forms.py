@@ -18,6 +18,7 @@ from rnng.text.tokenizer import words_of
 from rnng.treebanks.files import starts_with_tree
 
 _HEADER = re.compile(r'(?i)([^.?!]*[,;|] ?)?"?sentence"?( ?[,;|][^.?!]*)?')
+_CYCLE_IS_FOR_TEXT = "cycle= is for a text file with a sentence on each line, and no columns."
 _MARKED_UP = (".rtf", ".doc", ".docx", ".pdf", ".html", ".xml", ".jsonl")
 
 
@@ -37,12 +38,14 @@ def read_stimuli(source: Read, layout: Layout) -> Stimuli:
             stimuli.suites.append(suite)
             stimuli.rows += _from_suite(suite, file, layout)
             continue
-        rows = _from_file(file, layout)
+        rows = _in_cycles(_from_file(file, layout), listed(layout.cycle), file)
         for row in rows if len(source) > 1 else []:
             row.columns = {"input_file": file.path.name} | row.columns
         stimuli.rows += rows
     if not stimuli.rows:
         raise InputError(f"{source[0]} holds no sentences: write one on each line.")
+    if layout.cycle and (stimuli.suites or isinstance(source, pd.DataFrame)):
+        raise InputError(_CYCLE_IS_FOR_TEXT)
     _check_marks(stimuli, layout)
     return stimuli
 
@@ -97,6 +100,24 @@ def _from_file(file: File, layout: Layout) -> list[Stimulus]:
         )
     require_prose(file, lines)
     return [Stimulus(line, f"{file}, line {n}") for n, line in lines]
+
+
+def _in_cycles(rows: list[Stimulus], conditions: list[str], file: File) -> list[Stimulus]:
+    """Each round of the conditions is an item, and each line ends in its critical word."""
+    if not conditions:
+        return rows
+    if any(row.columns for row in rows):
+        raise InputError(_CYCLE_IS_FOR_TEXT)
+    if len(rows) % len(conditions) or len(set(conditions)) < len(conditions):
+        raise InputError(
+            f"cycle needs a name of its own for each line of an item, and {file} must hold whole "
+            f"items: it has {len(rows)} lines for {', '.join(conditions)}."
+        )
+    for n, row in enumerate(rows):
+        item, turn = divmod(n, len(conditions))
+        row.columns = {"item": item + 1, "condition": conditions[turn]}
+        row.critical = {len(words_of(row.text)) - 1}
+    return rows
 
 
 def _from_suite(suite: Suite, file: File, layout: Layout) -> list[Stimulus]:

@@ -27,6 +27,7 @@ class Layout(FileOptions):
     region: str | int | None = None  # the critical region, by number or name
     critical: Names = None  # for each sentence column, the critical word's position or text
     count_from: int | None = None  # the position of a sentence's first word
+    cycle: Names = None  # the conditions of a text file's lines, which repeat for each item
 
     def check(self) -> None:
         if self.count_from not in (None, 0, 1):

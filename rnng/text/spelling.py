@@ -33,7 +33,7 @@ class Spelling:
     split_elisions: bool = False  # l'homme → l' homme
     split_hyphens: bool = False
     unspaced: bool = False  # a script without spaces between words
-    contractions: dict[str, list[str]] = field(default_factory=dict)  # del → de el
+    contractions: dict[str, list[str]] = field(default_factory=dict)  # del → de el; …rse → r se
 
     @classmethod
     def of(cls, counts: Mapping[str, float]) -> "Spelling":

@@ -181,10 +181,15 @@ class Tokenizer:
     def _uncontracted(self, text: str) -> list[str]:
         """The words that the treebank has for a contraction, and none for any other text."""
         contractions = self.spelling.contractions
-        if text in contractions or text in self.lexicon or text.lower() not in contractions:
+        if not contractions or text in contractions or text in self.lexicon:
             return contractions.get(text, [])
-        first, *rest = parts = contractions[text.lower()]
-        return [part.upper() for part in parts] if text.isupper() else [first.capitalize(), *rest]
+        if parts := contractions.get(text.lower()):
+            first, *rest = map(str.upper, parts) if text.isupper() else parts
+            return [first[0].upper() + first[1:], *rest]
+        for cut in range(2, len(text)) if text.islower() else ():
+            if parts := contractions.get(marks.ELLIPSIS + text[cut:]):
+                return [text[:cut] + parts[0], *parts[1:]]
+        return []
 
     def _segment(self, text: str) -> list[str]:
         """The likeliest cut into known words. Unknown characters of one script stay together."""

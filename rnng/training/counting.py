@@ -60,7 +60,7 @@ def _ngram(material: Material, options: NGramOptions) -> Counted:
     pieces = Corpus.of(material.train, vocabulary, []).pieces()
     tables = ngram.estimate(*pieces, len(vocabulary.entries), options.order)
     sizes = ", ".join(f"{len(table.keys):,}" for table in tables)
-    log.info("Counted n-grams of %s entries, by order: %s.", material.options.kind or "lent", sizes)
+    log.info("Counted these n-grams of vocabulary entries, by order: %s.", sizes)
     model = ngram.NGram(tables, *material.language)
     if not dev:
         return model, None

@@ -17,6 +17,7 @@ _SETTINGS = {
     "pieces": (400, 1000, 4096, 4096, 8192),
     "batch_words": (200, 500, 1200, 2500, 17000),
     "width": (128, 128, 256, 256, 256),
+    "layers": (1, 1, 1, 2, 2),
     "dropout": (0.3, 0.3, 0.45, 0.2, 0.1),
     "lr": (8e-3, 8e-3, 4e-3, 4e-3, 4e-3),
     "weight_decay": (0.2, 0.2, 0.2, 0.1, 0.05),
@@ -38,7 +39,7 @@ def for_vocabulary(options: VocabularyOptions, counts: Counter[str]) -> Vocabula
     if options.like or options.kind == "word":
         return options
     # A script with thousands of characters needs room for them besides.
-    size = max(int(_rounded(_at("pieces", counts.total()))), Subwords.least_size(counts) + 100)
+    size = max(64 * round(_at("pieces", counts.total()) / 64), Subwords.least_size(counts) + 100)
     return replace(options, kind="subword", size=options.size or size)
 
 
@@ -48,7 +49,12 @@ def for_network(n_words: int, n_sentences: int, adapts: bool) -> Groups:
     batch_size = max(1, round(_rounded(values["batch_words"] * n_sentences / n_words)))
     return {
         "data": {"batch_size": batch_size},
-        "model": {"embedding": width, "hidden": width, "dropout": _rounded(values["dropout"])},
+        "model": {
+            "embedding": width,
+            "hidden": width,
+            "layers": round(values["layers"]),
+            "dropout": _rounded(values["dropout"]),
+        },
         "optimizer": {
             "lr": _rounded(values["lr"]),
             "weight_decay": _rounded(values["weight_decay"]),

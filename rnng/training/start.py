@@ -7,7 +7,7 @@ from decoding.protocol import OPEN
 from rnng.errors import InputError
 from rnng.files import PathLike
 from rnng.models.network.model import RNNG
-from rnng.text.vocabulary import UNKNOWN, Vocabulary
+from rnng.text.vocabulary import UNKNOWN, WORD_END, Vocabulary
 from rnng.training.material import lender
 
 _UNSEEN = 0.1  # the count of a piece that the training data lacks
@@ -39,6 +39,9 @@ def _carry_structure(earlier: RNNG, model: RNNG) -> None:
     for ours, theirs in shared:
         new.embeddings[new.n_pieces + ours] = old.embeddings[old.n_pieces + theirs]
     new.embeddings[-1] = old.embeddings[-1]
+    if shared:  # a new label starts less likely than an old one in any context
+        new.action.weight[OPEN:] = old.action.weight[OPEN:].mean(0)
+        new.action.bias[OPEN:] = old.action.bias[OPEN:].mean() - 2
     for ours, theirs in [*enumerate(range(OPEN)), *((OPEN + i, OPEN + j) for i, j in shared)]:
         new.action.weight[ours] = old.action.weight[theirs]
         new.action.bias[ours] = old.action.bias[theirs]
@@ -65,7 +68,7 @@ def _in_old_pieces(new: Vocabulary, old: Vocabulary) -> list[list[int]]:
         text = new.decode([piece])
         if entry in places and new.ends_token[piece] == old.ends_token[places[entry]]:
             spellings.append([places[entry]])
-        elif new.knows(text) and old.knows(text):
+        elif entry.removesuffix(WORD_END) == text and old.knows(text):  # so not a byte
             spellings.append(list(old.encode(text)))
         else:
             spellings.append([places[UNKNOWN]])

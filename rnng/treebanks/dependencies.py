@@ -8,10 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from rnng.errors import MAX_SENTENCE_TOKENS, MAX_TOKEN_CHARACTERS, InputError
 from rnng.files import File
+from rnng.text.spelling import ELLIPSIS
 from rnng.treebanks.conventions import TreebankOptions
 from rnng.treebanks.trees import DUMMY_TAG, ROOT, Leaf, Tree, escape
 
@@ -75,7 +78,7 @@ class Dependencies:
         for (typed, *words), count in self.contracted.most_common():
             if count > counts[typed]:
                 usual.setdefault(typed.replace("’", "'"), [w.replace("’", "'") for w in words])
-        return usual
+        return usual | _endings(usual, counts)
 
     def _tree(self, rows: list[tuple[int, list[str]]]) -> Tree:
         words: list[_Word] = []
@@ -110,6 +113,20 @@ class Dependencies:
         if self.options.phrase_labels == "tag":
             return f"{head.tag}P"
         return escape(":".join(head.relation.split(":")[: self.options.label_parts]) or "_")
+
+
+def _endings(contractions: dict[str, list[str]], counts: Counter[str]) -> dict[str, list[str]]:
+    """For words not yet seen: the endings that nearly always come apart, as `…rse` into `r se`."""
+    found: Counter[tuple[str, ...]] = Counter()
+    for typed, (host, *rest) in contractions.items():
+        stem = sum(takewhile(bool, map(eq, typed, host))) - 1
+        if stem > 1:
+            found[typed[stem:], host[stem:], *rest] += 1
+    return {
+        f"{ELLIPSIS}{ending}": words
+        for (ending, *words), n in reversed(found.most_common())
+        if n >= 3 and n > 4 * sum(word.endswith(ending) for word in counts)
+    }
 
 
 def _sentences(text: str) -> Iterator[list[tuple[int, list[str]]]]:

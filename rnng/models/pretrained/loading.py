@@ -31,6 +31,7 @@ def load(name: str) -> Pretrained:
             network, report = transformers.AutoModelForCausalLM.from_pretrained(
                 source, dtype=torch.float32, output_loading_info=True, **where, **_SAFE
             )
+            model = Pretrained(name, network.eval(), tokenizer)
     except InputError:
         raise
     except Exception as error:  # the hub, its HTTP client and each file format have their own
@@ -40,7 +41,6 @@ def load(name: str) -> Pretrained:
         raise InputError(f"Cannot load {name} as a causal language model: {cause}") from None
     if report["missing_keys"]:  # transformers has filled them with random numbers
         raise InputError(f"{name} lacks weights such as {min(report['missing_keys'])}.")
-    model = Pretrained(name, network.eval(), tokenizer)
     model.paths, model.facts = paths, {"transformers": transformers.__version__}
     if paths:
         model.sha256 = sha256(" ".join(map(_file_hash, paths)).encode())

@@ -98,7 +98,8 @@ class Predictor:
 
     def _try_sharing(self) -> None:
         """It needs a model that takes any attention mask, and positions as they are given."""
-        first, second = (1, *range(2, min(self.window, _SHARING_PIECES - 4))), (1, 2, 9, 8, 7)
+        first = tuple(1 + i % 9 for i in range(min(self.window, _SHARING_PIECES - 4)))
+        second = (1, 2, 9, 8, 7)
         together = self._logits([_Row().add(first).add(second)])[0, -3:]
         choice.require_close(together, self._logits([_Row().add(second)])[0, -3:])
 
