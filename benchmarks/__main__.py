@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import against_peer, ours_alone, splitting
+from benchmarks import against_peer, ours_alone, rounds, splitting
 from benchmarks.harness import Bench, say
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "running_text": against_peer.running_text,
     "preparation": against_peer.preparation,
     "start_up": against_peer.start_up,
+    "rounds": rounds.rounds,
     "features": ours_alone.features,
     "splitting": splitting.splitting,
     "scale": ours_alone.scale,

@@ -21,7 +21,7 @@ from decoding.weights import normalise
 class _Live(NamedTuple):
     """The analyses that have not yet shifted the token: [n], ordered by reader."""
 
-    reader: Tensor
+    grid: "_Grid"
     states: Tensor
     scores: Tensor  # log probabilities, out of the total that the reader kept
 
@@ -79,18 +79,17 @@ class Beam(Stepper):
 
     def step(self, arena: Arena, kept: Kept, word: Word) -> Step:
         finished = _Finished(kept, self.k)
-        reader, place = (kept.log_weights > LOG_ZERO).nonzero(as_tuple=True)
-        live = _Live(reader, kept.states[reader, place], kept.log_weights[reader, place])
-        while len(live.reader):
+        alive = kept.log_weights > LOG_ZERO
+        grid, (_, place) = _Grid.of(alive, torch.arange(len(alive), device=alive.device))
+        live = _Live(grid, kept.states[grid.reader, place], kept.log_weights[grid.reader, place])
+        while len(live.states):
             live = self._round(arena, word, live, finished)
         return self._shift(arena, word, finished.states, finished.scores)
 
     def _round(self, arena: Arena, word: Word, live: _Live, finished: _Finished) -> _Live:
         """Give each live analysis one more action. Tables are [readers, places, …]."""
-        grid = _Grid(live.reader)
-        candidates, cutoff = self._candidates(
-            arena, word, live, grid, finished.scores[live.reader, -1]
-        )
+        grid = live.grid
+        candidates, cutoff = self._candidates(arena, word, live, finished.scores[grid.reader, -1])
         in_beam = _best(candidates.flatten(1), self.width, cutoff).view_as(candidates)
 
         # The SHIFTs in the action beam are finished, and so are those on the fast track.
@@ -104,18 +103,19 @@ class Beam(Stepper):
         # The rest of the beam goes on. Scores only fall, so what is under the floor has no future.
         floor = floor.masked_fill(finished.n_shifts[grid.readers] >= self.width, torch.inf)
         in_beam[:, :, SHIFT] = False
-        row, place, action = (in_beam & (candidates > floor[:, None, None])).nonzero(as_tuple=True)
-        pushed = arena.push(states[row, place], action)
-        return _Live(grid.readers[row], pushed, candidates[row, place, action])
+        onward, at = _Grid.of(in_beam & (candidates > floor[:, None, None]), grid.readers)
+        row, place, action = at
+        return _Live(onward, arena.push(states[row, place], action), candidates[at])
 
     def _candidates(
-        self, arena: Arena, word: Word, live: _Live, grid: "_Grid", floor: Tensor
+        self, arena: Arena, word: Word, live: _Live, floor: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Every action's score [readers, places, actions], and the action beam's last [readers, 1].
 
         `floor` [n] is the k-th best finished score, which a candidate must beat.
         """
-        token = word.index[live.reader]
+        grid = live.grid
+        token = word.index[grid.reader]
         scores = live.scores[:, None] + arena.actions(live.states, word.ends[token])
         scores.masked_fill_(scores <= floor[:, None], LOG_ZERO)
         before_token = scores[:, SHIFT].clone()
@@ -159,9 +159,8 @@ class Beam(Stepper):
         The full softmax is paid for only where a bound on it could reach the action beam
         (`cutoff`) or the fast track. The others could change nothing and get LOG_ZERO.
         """
-        exact, bound = torch.full_like(scores, LOG_ZERO), torch.full_like(scores, LOG_ZERO)
-        (at,) = (scores > LOG_ZERO).nonzero(as_tuple=True)
-        bound[at] = scores[at] + arena.token_bound(states[at], tokens[at])
+        exact = torch.full_like(scores, LOG_ZERO)
+        bound = scores + arena.token_bound(states, tokens)
 
         def settle(chosen: Tensor, least: Tensor) -> None:
             (at,) = (chosen & (bound > floor)).nonzero(as_tuple=True)
@@ -182,17 +181,28 @@ class Beam(Stepper):
         return grid.spread(exact.where(exact > floor, LOG_ZERO), LOG_ZERO)
 
 
-class _Grid:
+class _Grid(NamedTuple):
     """Lays flat analyses out with one row for each reader that still has some."""
 
-    def __init__(self, reader: Tensor) -> None:
-        self.readers, self.row, counts = reader.unique_consecutive(
-            return_inverse=True, return_counts=True
-        )
-        self.width = int(counts.max())
-        firsts = counts.cumsum(0) - counts
-        place = torch.arange(len(reader), device=reader.device) - firsts[self.row]
-        self.cell = self.row * self.width + place
+    readers: Tensor  # of each row
+    width: int
+    reader: Tensor  # of each analysis, as are the next two
+    row: Tensor
+    cell: Tensor
+
+    @classmethod
+    def of(cls, chosen: Tensor, readers: Tensor) -> tuple["_Grid", tuple[Tensor, ...]]:
+        """For the analyses that a mask [readers, …] picks, with their indices in that mask."""
+        counts = chosen.flatten(1).sum(1)
+        # A GPU is waited for only here, to learn all three sizes at once.
+        n, n_rows, width = torch.stack(
+            [counts.sum(), counts.count_nonzero(), counts.max()]
+        ).tolist()
+        at = chosen.nonzero_static(size=n).unbind(1)
+        row = (counts.sign().cumsum(0) - 1)[at[0]]
+        place = torch.arange(n, device=counts.device) - (counts.cumsum(0) - counts)[at[0]]
+        remaining = readers[counts.nonzero_static(size=n_rows)[:, 0]]
+        return cls(remaining, width, readers[at[0]], row, row * width + place), at
 
     def spread(self, values: Tensor, fill: float) -> Tensor:
         grid = values.new_full((len(self.readers) * self.width, *values.shape[1:]), fill)

@@ -37,6 +37,13 @@ class Decoded:
     measures: dict[Measure, np.ndarray] = field(default_factory=dict)  # likewise
     analyses: dict[tuple[int, int], list[Analysis]] = field(default_factory=dict)  # (token, run)
 
+    def fill(self, tokens: np.ndarray, part: "Decoded") -> None:
+        """Take the results for some of the tokens from a job that had only those."""
+        self.logp[tokens] = part.logp
+        for measure, values in part.measures.items():
+            self.measures.setdefault(measure, np.empty_like(self.logp))[tokens] = values
+        self.analyses |= {(int(tokens[i]), run): kept for (i, run), kept in part.analyses.items()}
+
     def charge(self, nats: np.ndarray) -> None:
         """Add to each token a cost that does not depend on the analysis."""
         self.logp -= nats[:, None]

@@ -10,8 +10,10 @@ for the sentence's end: it has probability 1, and shifting it changes nothing.
 `laws.py` checks that an arena keeps these promises.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import eq
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -152,6 +154,11 @@ class Step:
     kept: Kept
     pool: Pool
     measures: dict[Measure, Tensor] = field(default_factory=dict)
+
+
+def n_shared(first: Iterable[object], second: Iterable[object]) -> int:
+    """The length of the start that both have."""
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def pad(tokens: Sequence[Token], device: torch.device) -> Tensor:

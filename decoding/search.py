@@ -33,6 +33,10 @@ _CPU_WORKING_BYTES = 2**27  # a CPU is fastest while the working arrays stay in 
 _TOO_LARGE = "One sentence does not fit in the memory budget: raise memory_gib or lower k."
 
 
+class TooLargeError(InputError):
+    """The work cannot be cut small enough for the memory budget."""
+
+
 @dataclass(frozen=True)
 class Stepper(Decoder):
     """A decoder that carries some analyses from each token to the next."""
@@ -54,7 +58,7 @@ class Stepper(Decoder):
         room = Room(job.n_bytes // 2, job.spare_bytes // 2, len(sentences) * each, n_tokens * each)
         arena = model.arena(room, job.device, job.dtype)
         if self.bytes_needed(1, arena.n_actions) > max(job.n_bytes, job.spare_bytes):
-            raise InputError(_TOO_LARGE)
+            raise TooLargeError(_TOO_LARGE)
         working = max(room.least, room.most)
         if job.device.type == "cpu":
             working = min(working, _CPU_WORKING_BYTES)
@@ -147,7 +151,7 @@ def _halved(n_sentences: int, n_runs: int, most_runs: int) -> tuple[int, int]:
         return (n_sentences + 1) // 2, most_runs
     if n_runs > 1:
         return 1, (n_runs + 1) // 2
-    raise InputError(_TOO_LARGE)
+    raise TooLargeError(_TOO_LARGE)
 
 
 def empty_memory(arena: Arena, n_readers: int) -> Kept:

@@ -5,12 +5,15 @@ import sys
 import warnings
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import reference
 import torch
 
 import rnng
+from benchmarks import rounds
 from rnng.backend import buffers, choice, devices
+from rnng.models.network import parallel
 from rnng.models.network.waves.loss import TreeLoss
 from rnng.models.network.waves.torch_cells import TorchCells
 
@@ -225,3 +228,24 @@ def test_long_jobs_decode_in_numba_loops_to_the_same_values(english, monkeypatch
     long = rnng.surprisal(english, text, device="cpu")
     assert [choice.NUMBA in each.provenance["backend"] for each in (short, long)] == [False, True]
     assert list(long["surprisal_bits"]) == pytest.approx(list(short["surprisal_bits"]), abs=1e-4)
+
+
+@pytest.mark.parametrize("decoder", [rnng.Beam(2), rnng.ParticleFilter(2, 6)])
+def test_processes_give_the_results_of_one(english, decoder, monkeypatch):
+    texts = ["The old man the boats.", "We left. It rained.", "The old man left.", "Owls hunt."]
+    options = {"runs": 2, "state": True, "readings": "subject: NP < man", "device": "cpu"}
+    alone = rnng.surprisal(english, texts, decoder, **options)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    for name, states in {"_LEAST_JOB": 0, "_LEAST_PART": 1, "_LARGEST_PART": 400}.items():
+        monkeypatch.setattr(parallel, name, states)
+    shared = rnng.surprisal(english, texts, decoder, **options)
+    assert "2 processes" in shared.provenance["backend"]
+    pd.testing.assert_frame_equal(shared, alone, atol=1e-3)
+
+
+def test_a_gpus_way_through_the_beam_gives_the_same_with_few_waits(english, monkeypatch):
+    texts = ["The zookeeper's assistants who warned us of the old boats left.", "Owls hunt."]
+    assert rounds.count(english, texts)[1] < 9
+    wanted = rnng.surprisal(english, texts, device="cpu")
+    monkeypatch.setattr(devices, "waits_for_results", lambda device: True)
+    pd.testing.assert_frame_equal(rnng.surprisal(english, texts, device="cpu"), wanted, atol=1e-3)

@@ -40,8 +40,11 @@ class Usage:
     is_long: bool = False
     used: set[str] = field(default_factory=set)
 
+    def working_paths(self) -> set[str]:
+        return self.used - _failed
+
     def record(self) -> dict[str, str]:
-        backend = " + ".join(["PyTorch", *sorted(self.used - _failed)])
+        backend = " + ".join(["PyTorch", *sorted(self.working_paths())])
         return {"device": describe(self.device), "backend": backend}
 
 
@@ -59,6 +62,10 @@ def computing(device: torch.device, fast_paths: bool = True) -> Iterator[Usage]:
         yield _usage
     finally:
         _usage = outer
+
+
+def current() -> Usage:
+    return _usage
 
 
 def suits_onednn(weight: Tensor) -> bool:
@@ -82,7 +89,7 @@ def suits_numba(device: torch.device, dtype: torch.dtype) -> bool:
 
 def expect(n_cells: float) -> None:
     """Say about how many LSTM cells the present work will compute."""
-    _usage.is_long = n_cells >= _LONG_JOB_CELLS
+    _usage.is_long |= n_cells >= _LONG_JOB_CELLS
 
 
 def suits_triton(device: torch.device, dtype: torch.dtype) -> bool:

@@ -84,6 +84,11 @@ def memory_budget(device: torch.device, gib: float | None) -> tuple[int, int]:
     return int(min(6 * 2**30, 0.6 * total)), int(0.3 * free)
 
 
+def waits_for_results(device: torch.device) -> bool:
+    """On a GPU, finding the rows that repeat stalls the host, and costs more than it saves."""
+    return device.type != "cpu"
+
+
 def describe(device: torch.device) -> str:
     if device.type != "cuda":
         return device.type

@@ -8,10 +8,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
-from operator import eq
 from typing import NamedTuple
 
+from decoding.protocol import n_shared
 from rnng.errors import MAX_SENTENCE_TOKENS, MAX_TOKEN_CHARACTERS, InputError
 from rnng.files import File
 from rnng.text.spelling import ELLIPSIS
@@ -119,7 +118,7 @@ def _endings(contractions: dict[str, list[str]], counts: Counter[str]) -> dict[s
     """For words not yet seen: the endings that nearly always come apart, as `…rse` into `r se`."""
     found: Counter[tuple[str, ...]] = Counter()
     for typed, (host, *rest) in contractions.items():
-        stem = sum(takewhile(bool, map(eq, typed, host))) - 1
+        stem = n_shared(typed, host) - 1
         if stem > 1:
             found[typed[stem:], host[stem:], *rest] += 1
     return {

@@ -1,15 +1,19 @@
 """A network with its vocabulary and labels: the model that training makes."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import islice
 
 import torch
 
-from decoding.protocol import Arena, Room
+from decoding.decoder import Decoded
+from decoding.protocol import Arena, Room, Sentence
 from rnng.backend import choice
 from rnng.models.network.arena.stacks import NetworkArena
+from rnng.models.network.parallel import shared_out
 from rnng.models.network.parameters import Architecture, Network
+from rnng.models.protocol import Request
 from rnng.models.spelled import Stored
 from rnng.models.trees import TreeModel
 from rnng.text.spelling import Spelling
@@ -46,6 +50,10 @@ class RNNG(TreeModel):
         architecture = Architecture(**description["architecture"])
         network = restore(architecture, len(vocabulary.entries), len(labels), stored.tensors)
         return cls(network, vocabulary, labels, spelling, lexicon, int(description["search_limit"]))
+
+    def score_pieces(self, sentences: list[Sentence], request: Request) -> Decoded:
+        # A copy has none of the tokeniser's caches, which cannot go to another process.
+        return shared_out(partial(TreeModel.score_pieces, replace(self)), sentences, request)
 
     def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena:
         choice.expect(room.in_all)

@@ -28,7 +28,8 @@ def load(name: str) -> Pretrained:
         with _quiet(transformers.logging):
             source, where, paths = _locate(name)
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, **where, **_SAFE)
-            network, report = transformers.AutoModelForCausalLM.from_pretrained(
+            causal: Any = transformers.AutoModelForCausalLM
+            network, report = causal.from_pretrained(
                 source, dtype=torch.float32, output_loading_info=True, **where, **_SAFE
             )
             model = Pretrained(name, network.eval(), tokenizer)

@@ -3,8 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise, takewhile
-from operator import eq
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from decoding.decoder import Job
+from decoding.protocol import n_shared
 from rnng.backend import choice
 from rnng.backend.products import Linear, blocks
 
@@ -38,7 +38,7 @@ class _Row:
         self.paths: dict[Pieces, list[int]] = {}  # each window's places among the pieces
 
     def n_shared(self, window: Pieces) -> int:
-        return sum(takewhile(bool, map(eq, window, next(reversed(self.paths), ()))))
+        return n_shared(window, next(reversed(self.paths), ()))
 
     def add(self, window: Pieces) -> "_Row":
         n, size = self.n_shared(window), len(self.pieces)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from decoding.protocol import LOG_ZERO, NO_PIECE, OPEN, REDUCE, SHIFT, Arena, Room
 from decoding.randomness import categorical
+from rnng.backend import devices
 from rnng.backend.products import Linear, blocks, in_blocks
 from rnng.models.elements import BELOW, Elements
 from rnng.models.network.arena.softmax import Bound, PieceSoftmax
@@ -149,13 +151,14 @@ class NetworkArena(Arena):
 
         # Down the stack lie the children and, at some place among them, the label.
         below, chain = self._links[:, BELOW], [states.index_select(0, order)]
-        for _ in range(int(counts[0])):
+        active = np.bincount(counts.cpu().numpy())[:0:-1].cumsum()[::-1].tolist()
+        for _ in active:
             chain.append(below.index_select(0, chain[-1]))
         label_places = (tops[:, HEIGHT] - openers[:, HEIGHT]).index_select(0, order)
         places = torch.arange(len(chain) - 1, device=self.device)[:, None].minimum(counts - 1)
         children = torch.stack(chain).gather(0, places.add_(places >= label_places))
         labels = tops[:, SYMBOL].index_select(0, order)
-        vectors = self._composer(self._vectors, children, counts, labels)
+        vectors = self._composer(self._vectors, children, counts, active, labels)
         return order, links.index_select(0, order), vectors
 
     def _add_pieces(self, states: Tensor, pieces: Tensor) -> Tensor:
@@ -228,7 +231,9 @@ class NetworkArena(Arena):
 
     def _piece_logp(self, states: Tensor, pieces: Tensor) -> Tensor:
         softmax, normalisers = self._softmax, self._normalisers
-        missing = states[normalisers.index_select(0, states).isnan()].unique_consecutive()
+        missing = states
+        if not devices.waits_for_results(self.device):
+            missing = states[normalisers.index_select(0, states).isnan()].unique_consecutive()
         if len(missing):
             totals = self._of_contexts(softmax.normaliser, missing, block=softmax.block)
             normalisers.index_copy_(0, missing, totals)

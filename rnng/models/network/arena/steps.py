@@ -6,13 +6,12 @@ a step gathers its rows from those products.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rnng.backend import choice
+from rnng.backend import choice, devices
 from rnng.backend.products import Linear
 from rnng.models.network.lstm import lstm_update
 from rnng.models.network.parameters import BACKWARD, COMPOSE, FORWARD, STACK, Cell, Network
@@ -69,13 +68,15 @@ def _numba_step(inputs: Rows, recurrent: Rows, previous: Rows, *state: Tensor) -
 def _try(step: Callable[..., None], terms: Sequence[Rows], hidden: Tensor, cell: Tensor) -> None:
     found, wanted = ([torch.zeros_like(hidden), torch.zeros_like(cell)] for _ in range(2))
     step(*terms, *found)
-    _plain_step(Rows(terms[0].gathered().clone()), *terms[1:], *wanted)
+    _plain_step(Rows(terms[0].gathered().clone()), terms[1], terms[2], *wanted)
     for fused, plain in zip(found, wanted, strict=True):
         choice.require_close(fused.to(hidden.dtype), plain)
 
 
 def runs(index: Tensor) -> tuple[Tensor, Tensor | None]:
     """One entry for each run of equal ones, and the places that restore them if any are lost."""
+    if devices.waits_for_results(index.device):
+        return index, None
     distinct, places = index.unique_consecutive(return_inverse=True)
     return distinct, places if len(distinct) < len(index) else None
 
@@ -127,15 +128,20 @@ class Composer:
             lstm_update(lstm.from_input(labels) + lstm.from_hidden(hidden), cell, hidden, cell)
             self._after_label.append((lstm.from_hidden(hidden), cell))
 
-    def __call__(self, vectors: Tensor, children: Tensor, counts: Tensor, labels: Tensor) -> Tensor:
+    def __call__(
+        self, vectors: Tensor, children: Tensor, counts: Tensor, active: list[int], labels: Tensor
+    ) -> Tensor:
         """The phrases' vectors. `children` [most, n] names rows of `vectors`, last child first.
 
-        `counts` must fall, so that the phrases still being read are always the first ones.
+        `counts` must fall, so that the phrases still being read at a step are the first `active`.
         """
-        active = list(accumulate(reversed(counts.bincount()[1:].tolist())))[::-1]
-        distinct, backward = children.unique(return_inverse=True)
-        vectors = vectors.index_select(0, distinct)
         steps = torch.arange(1, len(children) + 1, device=counts.device)[:, None]
+        if devices.waits_for_results(counts.device):
+            distinct = torch.cat([row[:n] for row, n in zip(children, active, strict=True)])
+            backward = (counts >= steps).flatten().cumsum(0).sub_(1).view_as(children)
+        else:
+            distinct, backward = children.unique(return_inverse=True)
+        vectors = vectors.index_select(0, distinct)
         forward = backward.gather(0, (counts - steps).clamp_(min=0))
         ends = []
         for lstm, reads, (label_gates, label_cells) in zip(

@@ -1,0 +1,88 @@
+"""A long job on a CPU, shared among processes that use one core each.
+
+Threads speed up only the matrix products, and wait for each other at every one of them. Processes
+that read different sentences never wait, so they go on gaining with more cores.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from decoding.decoder import Decoded
+from decoding.protocol import Sentence, n_shared
+from decoding.search import Stepper, TooLargeError
+from rnng.backend import choice
+from rnng.models.protocol import Request
+from rnng.treebanks.trees import ranges
+
+Score = Callable[[list[Sentence], Request], Decoded]
+
+# In states, of which a core makes about 50,000 a second. A process needs two seconds to start.
+_LEAST_JOB, _LEAST_PART, _LARGEST_PART = 1_000_000, 150_000, 3_000_000
+_LEAST_BYTES = 2**27  # of the memory budget, for each process
+
+
+def shared_out(score: Score, sentences: list[Sentence], request: Request) -> Decoded:
+    """What `score` gives, which must be possible to pickle."""
+    job, decoder = request.job, request.decoder
+    if job.device.type != "cpu" or not isinstance(decoder, Stepper):
+        return score(sentences, request)
+    order = sorted(range(len(sentences)), key=lambda i: tuple(sentences[i]))
+    costs = _new_tokens([sentences[i] for i in order]) * decoder.states_needed(job.runs)
+    n_processes = min(
+        torch.get_num_threads(),
+        job.n_bytes // _LEAST_BYTES,
+        costs.sum() // max(_LEAST_PART, costs.max()),
+    )
+    if n_processes > 1 and costs.sum() >= _LEAST_JOB:
+        n_parts = n_processes * -(-costs.sum() // (n_processes * _LARGEST_PART))
+        cuts = costs.cumsum().searchsorted(np.linspace(0, costs.sum(), n_parts + 1)[1:-1], "right")
+        parts = [part for part in np.split(np.array(order), cuts) if len(part)]
+        with suppress(TooLargeError):  # one sentence may need the whole budget
+            return _in_processes(score, sentences, request, parts, int(n_processes))
+    return score(sentences, request)
+
+
+def _new_tokens(ordered: list[Sentence]) -> np.ndarray:
+    """Of each sentence, after the start that it shares with the one before."""
+    return np.array([len(b) - n_shared(a, b) for a, b in pairwise([(), *ordered])])
+
+
+def _in_processes(
+    score: Score, sentences: list[Sentence], request: Request, parts: list[np.ndarray], n: int
+) -> Decoded:
+    from joblib import Parallel, delayed, parallel_config
+
+    job, lengths = request.job, np.array([len(sentence) for sentence in sentences])
+    tokens = [ranges((lengths.cumsum() - lengths)[part], lengths[part]) for part in parts]
+
+    def request_for(own: np.ndarray) -> Request:
+        record = None if job.record is None else job.record[own]
+        share = replace(job, n_bytes=job.n_bytes // n, record=record, progress=int)
+        return replace(request, job=share)
+
+    calls = (
+        delayed(_work)(score, [sentences[i] for i in part], request_for(own), choice.current())
+        for part, own in zip(parts, tokens, strict=True)
+    )
+    whole = Decoded(np.empty((lengths.sum(), job.runs)))
+    with parallel_config("loky", inner_max_num_threads=1):
+        results = Parallel(n, return_as="generator", max_nbytes=None)(calls)
+        for (decoded, used), part, own in zip(results, parts, tokens, strict=True):
+            whole.fill(own, decoded)
+            choice.current().used |= used | {f"{n} processes"}
+            job.progress(len(part) * job.runs)
+    return whole
+
+
+def _work(
+    score: Score, sentences: list[Sentence], request: Request, usage: choice.Usage
+) -> tuple[Decoded, set[str]]:
+    """A process's part, and the fast paths that it has used."""
+    with choice.computing(usage.device, usage.fast_paths) as own:
+        own.is_long = True
+        return score(sentences, request), own.working_paths()
