@@ -27,7 +27,7 @@ _RIVALS: dict[str, dict[str, float]] = {
     "freer": {"model.dropout": 0.5, "optimizer.weight_decay": 0.5, "data.batch_size": 2},
     "tighter": {"model.dropout": 1.5, "optimizer.lr": 0.6, "vocabulary.size": 2},
     "longer": {"trainer.max_epochs": 2},
-    "deeper": {"model.layers": 2},
+    "deeper": {"model.layers": 2, "optimizer.lr": 0.5},
     "faster": {"optimizer.lr": 2, "vocabulary.size": 0.5},
 }
 

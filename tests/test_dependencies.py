@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rnng
+from rnng.statistics.brackets import bracket_scores
 from rnng.treebanks.files import read_treebank
 from rnng.treebanks.trees import Tree
 
@@ -97,6 +98,9 @@ def test_typed_text_reaches_the_model_as_the_treebank_has_it(train):
     train("model=pcfg", "data.train=ud", "output=m")
     tokens = rnng.surprisal("m", ["Ana vino del mar.", "Del delta"])["tokens"]
     assert tokens.tolist()[:5] == ["Ana", "vino", "de el", "mar .", "<unk> el"]
+    train("model=ngram", "data.train=ud", "vocabulary.like=english", "output=lent")
+    assert rnng.surprisal("lent", ["del mar"])["tokens"][0] == "de el"
+    assert "no effect" in train.error("data.train=ud", "data.tags=false")
     assert rnng.parse("m", "ud/es.conllu", rnng.Exact())["f1"].item() == 100
 
 
@@ -112,3 +116,10 @@ def test_the_published_spanish_treebanks(train, shared):
     assert not {"del", "al"} & {token for tokens in found for token in tokens}
     assert [token.text for token in model.sentences("zumbarse", True, False)[0]] == ["zumbar", "se"]
     assert sum(map(list.__eq__, found, gold)) > 0.9 * len(gold)
+
+
+def test_punctuation_does_not_count_in_f1():
+    (gold,) = reference.treebank(SPANISH)
+    moved = SPANISH.replace("PUNCT\t_\t_\t2", "PUNCT\t_\t_\t5")
+    assert trees(moved) != trees(SPANISH)
+    assert bracket_scores([gold], list(reference.treebank(moved)))["f1"] == 100

@@ -124,7 +124,7 @@ def test_a_saved_result_is_contrasted_and_not_decoded_again(evaluate):
 
 
 def test_lines_in_cycles_are_items_that_end_in_their_critical_word(evaluate):
-    Path("lines.txt").write_text("The owls are\nThe owls is\n\nWe think that dogs are\nDogs is\n")
+    Path("lines.txt").write_text("The owls are\nThe owls is\n\nWe think that dogs are\nDogs is .\n")
     words = evaluate.table("input=lines.txt", "cycle=[good,bad]").query("critical")
     assert words[["item", "condition", "word"]].to_numpy().tolist() == [
         [1, "good", "are"],

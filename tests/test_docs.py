@@ -14,6 +14,7 @@ import pytest
 
 import rnng
 from rnng.files import DATA
+from rnng.models.pretrained import loading as pretrained
 from rnng.stimuli import sources
 
 ROOT = Path(__file__).parents[1]
@@ -103,7 +104,9 @@ def run_line(line, evaluate, train):
     if words[0] == "echo":
         printed = words[1]
     elif words[:2] == ["python", "train.py"]:
-        printed = train(*arguments, *TOY_TRAINING)
+        is_counted = {"model=ngram", "model=pcfg"} & set(arguments)
+        toy = TOY_TRAINING[-1:] if "model.init" in line else TOY_TRAINING
+        printed = train(*arguments, *[] if is_counted else toy)
     else:
         assert words[:2] == ["python", "evaluate.py"], line
         printed = evaluate(*arguments, *TOY_STUDY * ("experiment=garden_paths" in words))
@@ -119,6 +122,11 @@ def test_examples_run(page, evaluate, train, request, monkeypatch):
     write_users_files()
     if "$DATA" in page.read_text("utf-8"):
         write_public_data(request.getfixturevalue("shared") / "stimuli")
+    for name in ("attachment_toy.txt", "agreement_spanish.csv"):
+        shutil.copy(ROOT / "docs" / name, "docs")
+    if any("hf:" in code for _, code in blocks(page)):
+        gpt2 = request.getfixturevalue("gpt2")
+        monkeypatch.setattr(pretrained, "load", lambda name: gpt2)
     monkeypatch.setitem(sources.BUNDLED, "garden_paths", Path("suites").absolute())
     evaluate("input=items.csv", "decoder.k=1", "output=out.tsv")
     shutil.copytree(ROOT / "tests" / "format_1", "runs/english")

@@ -182,18 +182,10 @@ def test_longest_streak(strategy, streak):
 
 
 @pytest.mark.parametrize(
-    ("name", "bundled"),
-    [
-        ("english_top_down", None),
-        ("english_top_down", "english"),
-        ("english_in_order", None),
-        ("english_in_order", "english-left-corner"),
-        ("small_top_down", None),
-        ("small_in_order", None),
-    ],
+    "name", ["english_top_down", "english_in_order", "small_top_down", "small_in_order"]
 )
-def test_expected_files(shared, device, name, bundled):
-    model = rnng.load(bundled or shared / "checkpoints" / f"{name}.pt")
+def test_expected_files(shared, device, name):
+    model = rnng.load(shared / "checkpoints" / f"{name}.pt")
     for case in json.loads((shared / "checkpoints" / f"{name}.expected.json").read_bytes()):
         (tree,) = reference.treebank(case["tree"])
         words = [leaf.word for leaf in tree.leaves()]

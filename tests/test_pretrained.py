@@ -81,6 +81,10 @@ def test_a_window_slides_over_a_long_text(tmp_path):
         context = ids[max(0, place // 4 * 4 - 4) : place]
         logp = model.network(context[None]).logits[0, -1].log_softmax(0)[ids[place]].item()
         assert found[place - 1] == pytest.approx(-logp / math.log(2), abs=1e-3)
+    at_seam = rnng.surprisal(model, [" ".join(words[:8])])["surprisal_bits"][7]
+    p = model.network(ids[None, 4:9]).logits[0].softmax(1)
+    boundary = p[:, model._is_boundary].sum(1)
+    assert 2**-at_seam == pytest.approx((p[3, ids[8]] * boundary[4] / boundary[3]).item(), rel=1e-3)
     short, long = (rnng.surprisal(model, [" ".join(words[:n])]) for n in (11, 30))
     np.testing.assert_allclose(short["surprisal_bits"], long["surprisal_bits"][:11], atol=1e-3)
 
@@ -100,6 +104,10 @@ def test_what_would_give_wrong_numbers_or_run_code_is_refused(evaluate, monkeypa
     settings = json.loads(config.read_bytes())
     config.write_text(json.dumps(settings | {"n_layer": 3}))
     assert "lacks weights" in error(name)
+    config.write_text(json.dumps(settings | {"attn_implementation": "kernels-community/x"}))
+    with monkeypatch.context() as patch:
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        assert "USE_HUB_KERNELS" in error(name)
     Path("m/own.py").write_text("open('ran', 'w')")
     own = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     config.write_text(json.dumps(settings | {"model_type": "own", "auto_map": own}))
@@ -118,3 +126,13 @@ def test_gpt2_gives_the_known_values(gpt2):
     with_end = [2.93, 13.12, 13.69, 3.01, 11.10, 11.54]
     assert table["surprisal_bits"][1:-1].tolist() == pytest.approx(with_end, abs=0.006)
     assert len(table.provenance["model_revision"]) == 40
+
+
+def test_a_comma_in_a_region_of_its_own_is_read_as_it_is_written(tmp_path):
+    model, texts = rnng.load(save(tmp_path, "gpt2")), ["We saw, it left.", "We saw , it left ."]
+    joined, apart = rnng.surprisal(model, texts).groupby("sentence_id")["surprisal_bits"].agg(list)
+    assert joined == pytest.approx(
+        [apart[0], apart[1] + apart[2], apart[3], sum(apart[4:])], abs=1e-3
+    )
+    as_typed = rnng.surprisal(model, texts[1:], tokenize=False)["surprisal_bits"]
+    assert abs(as_typed.sum() - sum(joined)) > 1

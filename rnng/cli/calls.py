@@ -61,16 +61,14 @@ class Calls:
         self.load, self._read = cache(load), cache(input_files)
 
     def sparing_baselines(self, cells: list[Overrides]) -> list[Overrides]:
-        """Beside models that build trees, the others take no decoder, and so run only once."""
-        names = [cell.get("model", DEFAULT) for cell in cells]
-        builds = [self.load(name).builds_trees for name in names] if len(set(names)) > 1 else []
-        if not any(builds):
+        """Among several models, those without trees take no decoder, and so run only once."""
+        if len({cell.get("model") for cell in cells}) < 2:
             return cells
         return [
             cell
-            if has_trees or cell.get("noise", "none") != "none"
+            if self.load(cell["model"]).builds_trees or cell.get("noise", "none") != "none"
             else {key: text for key, text in cell.items() if not is_of_decoder(key)}
-            for cell, has_trees in zip(cells, builds, strict=True)
+            for cell in cells
         ]
 
     def prepare(self, settings: Settings) -> Call:

@@ -46,19 +46,18 @@ def _run_once(settings: Settings) -> None:
     output.deliver(result, result.trees, settings, origin, call.outputs)
 
 
-def _label(settings: Settings, keys: list[str], calls: Calls) -> dict[str, Any]:
-    """A model without trees has nothing in the decoder's columns."""
-    label, values = cells.label(settings, keys), settings.values
-    if calls.load(str(values["model"])).builds_trees or settings.options().get("noise"):
-        return label
-    return {key: None if is_of_decoder(key) else value for key, value in label.items()}
+def _label(settings: Settings, keys: list[str]) -> dict[str, Any]:
+    """A cell that was spared the decoder's options has nothing in their columns."""
+    is_spared = not any(is_of_decoder(text.partition("=")[0]) for text in settings.overrides)
+    label = cells.label(settings, keys)
+    return label | dict.fromkeys(filter(is_of_decoder, keys) if is_spared else ())
 
 
 def _run_sweep(
     composer: Composer, settings: list[Settings], swept: list[str], calls: Calls
 ) -> None:
-    labels = [_label(each, [key for key in swept if key != "shard"], calls) for each in settings]
-    sweep = Sweep(composer, settings, [_label(each, swept, calls) for each in settings], calls)
+    labels = [_label(each, [key for key in swept if key != "shard"]) for each in settings]
+    sweep = Sweep(composer, settings, [_label(each, swept) for each in settings], calls)
     for each, call in zip(settings, sweep.calls, strict=True):
         if call.outputs:
             raise InputError("A sweep writes one table: leave out plot and analyses, or -m.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rnng.treebanks.trees import ROOT, Leaf, Tree
 
 FAILED = "FAILED"  # the label over the words of a sentence with no parse
-_PUNCTUATION = {",", ":", "``", "''", "."}
+_PUNCTUATION = {",", ":", "``", "''", ".", "PUNCT"}
 _UNSCORED = {"TOP", ROOT, FAILED}
 _SAME = {"PRT": "ADVP"}
 

@@ -116,7 +116,8 @@ def _in_cycles(rows: list[Stimulus], conditions: list[str], file: File) -> list[
     for n, row in enumerate(rows):
         item, turn = divmod(n, len(conditions))
         row.columns = {"item": item + 1, "condition": conditions[turn]}
-        row.critical = {len(words_of(row.text)) - 1}
+        wordy = [i for i, word in enumerate(words_of(row.text)) if any(map(str.isalnum, word))]
+        row.critical = set(wordy[-1:])
     return rows
 
 

@@ -14,14 +14,14 @@ from rnng.training.options import Groups, VocabularyOptions
 # Between these numbers of training words a setting is interpolated, and beyond them it stays.
 _WORDS = (5e3, 5e4, 2e5, 1e6, 1e7)
 _SETTINGS = {
-    "pieces": (400, 1000, 4096, 4096, 8192),
-    "batch_words": (200, 500, 1200, 2500, 17000),
-    "width": (128, 128, 256, 256, 256),
-    "layers": (1, 1, 1, 2, 2),
-    "dropout": (0.3, 0.3, 0.45, 0.2, 0.1),
-    "lr": (8e-3, 8e-3, 4e-3, 4e-3, 4e-3),
-    "weight_decay": (0.2, 0.2, 0.2, 0.1, 0.05),
-    "epochs": (24, 14, 12, 12, 12),
+    "pieces": (192, 1024, 2048, 4096, 8192),
+    "batch_words": (140, 500, 820, 2000, 17000),
+    "width": (128, 256, 256, 256, 256),
+    "layers": (1, 1, 1, 1, 2),
+    "dropout": (0.3, 0.3, 0.25, 0.15, 0.1),
+    "lr": (1.6e-2, 8e-3, 8e-3, 6e-3, 4e-3),
+    "weight_decay": (0.5, 0.5, 0.3, 0.12, 0.05),
+    "epochs": (24, 14, 10, 8, 12),
 }
 # A model that keeps its vocabulary has little to learn, and much to forget.
 _ADAPTING = {"lr": 5e-4, "weight_decay": 0.0, "epochs": 4}

@@ -17,7 +17,8 @@ from rnng.text.tokenizer import Tokenizer
 from rnng.text.vocabulary import Subwords, Vocabulary, Words
 from rnng.training import defaults
 from rnng.training.options import DataOptions, VocabularyOptions
-from rnng.treebanks.files import is_plain_text, read_treebank
+from rnng.treebanks.conventions import TreebankOptions
+from rnng.treebanks.files import is_plain_text, read_treebank, without_copies_as_text
 from rnng.treebanks.plain_text import read_sentences, tokenizer_for
 from rnng.treebanks.treebank import Treebank
 
@@ -92,14 +93,19 @@ class Sources:
     def _read(self, files: list[File]) -> tuple[Treebank, Spelling | None]:
         """The trees, and their spelling where it is not to be read off them."""
         lender, encoding = self.lender, self.data.encoding
-        plain = [] if self.needs_trees else [f for f in files if is_plain_text(f, encoding)]
-        if plain and len(plain) < len(files):
+        own = [] if self.needs_trees else without_copies_as_text(files, [])
+        plain = [file for file in own if is_plain_text(file, encoding)]
+        if plain and len(plain) < len(own):
             raise InputError(f"{plain[0]} is plain text, and the other files hold trees: give one.")
         if plain:
+            for name in self.data.given() & vars(TreebankOptions()).keys():
+                raise InputError(f"data.{name} is for trees, and {plain[0]} is plain text.")
             return read_sentences(files, encoding, self._tokenizer), self._tokenizer.spelling
         treebank = read_treebank(files, self.data, encoding)
         if lender:
-            return treebank.respelled(lender.knows, lender.tokenizer.respell), lender.spelling
+            contractions = lender.spelling.contractions | treebank.contractions
+            spelling = replace(lender.spelling, contractions=contractions)
+            return treebank.respelled(lender.knows, lender.tokenizer.respell), spelling
         return treebank, None
 
     @cached_property

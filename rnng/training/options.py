@@ -173,7 +173,7 @@ class Plan(SharedOptions):
         own = {"trainer": self.trainer} | {
             g: vars(getattr(self, g)) for g in values if g != "trainer"
         }
-        if self.trainer.get("max_steps", -1) > 0:  # no number of epochs may cut those short
+        if (self.trainer.get("max_steps") or -1) > 0:  # no number of epochs may cut those short
             values = values | {"trainer": {"max_epochs": -1}}
         return {
             group: {name: value for name, value in some.items() if own[group].get(name) is None}

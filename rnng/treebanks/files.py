@@ -45,18 +45,22 @@ def read_treebank(
     options, files = options or TreebankOptions(), read_files(source)
     builder, dependencies = TreebankBuilder(), Dependencies(options)
     notes: list[str] = []
-    with_lemmas = []
-    for file in _without_copies_as_text(files, notes):
+    with_lemmas, has_brackets = [], False
+    for file in without_copies_as_text(files, notes):
         text = file.text(encoding)
         if holds_dependencies(text[:_HEAD]):
             for tree in dependencies.trees(file, text):
                 builder.add(tree)
-        elif _add_bracketed(file, text, options, builder, notes).has_lemmas:
-            with_lemmas.append(file)
+        else:
+            has_brackets = True
+            with_lemmas += [file] * _add_bracketed(file, text, options, builder, notes).has_lemmas
     if not len(builder):
         raise InputError(f"{files[0]} holds no trees: {_FORMS}")
-    if options.phrase_labels != "tag" and not dependencies.n_arcs:
-        raise InputError("data.phrase_labels is for dependency trees, and these are bracketed.")
+    unused = set() if dependencies.n_arcs else {"phrase_labels"}
+    if not has_brackets:
+        unused |= {"tags", "cut_lemmas", *["label_parts"] * (options.phrase_labels == "tag")}
+    for name in options.given() & unused:
+        raise InputError(f"data.{name} has no effect on trees of this form: leave it out.")
     if with_lemmas:
         notes.append(f"Left out the lemmas of {len(with_lemmas)} files, such as {with_lemmas[0]}.")
     treebank = builder.treebank(notes + dependencies.notes())
@@ -65,7 +69,7 @@ def read_treebank(
     return treebank
 
 
-def _without_copies_as_text(files: list[File], notes: list[str]) -> list[File]:
+def without_copies_as_text(files: list[File], notes: list[str]) -> list[File]:
     """Universal Dependencies ships each NAME.conllu with its raw text, NAME.txt."""
     texts = {file.path.with_suffix(".txt") for file in files if file.path.suffix == ".conllu"}
     notes += [

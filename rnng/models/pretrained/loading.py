@@ -22,6 +22,8 @@ _SAFE: dict[str, Any] = {"trust_remote_code": False}
 def load(name: str) -> Pretrained:
     if not importlib.util.find_spec("transformers"):
         raise InputError("Hugging Face models need one more package: pip install transformers")
+    # Or a model's configuration could name kernels to be downloaded and run.
+    os.environ["USE_HUB_KERNELS"] = "NO"
     import transformers
 
     try:

@@ -14,13 +14,13 @@ import torch
 
 from decoding.decoder import Decoded
 from rnng.errors import InputError
-from rnng.models.pretrained.predictor import Predictor
+from rnng.models.pretrained.predictor import Predicted, Predictor
 from rnng.models.protocol import Model, Request
 from rnng.text.tokenizer import TypedToken, words_of
 
 
 class Pretrained(Model):
-    """Its tokens are the words as typed, and a whole text is one stretch."""
+    """Its tokens are the words as typed, each with the space before it. A text is one stretch."""
 
     most_tokens = 1_000_000
 
@@ -37,7 +37,15 @@ class Pretrained(Model):
             )
 
     def sentences(self, line: str, tokenize: bool, split: bool) -> list[list[TypedToken]]:
-        return [[TypedToken(word, i) for i, word in enumerate(words_of(line))]]
+        # A comma or a stop stands apart only because it is a region or a treebank's token.
+        spaced = (
+            word if not i or (tokenize and not word.strip(",.")) else f" {word}"
+            for i, word in enumerate(words_of(line))
+        )
+        return [[TypedToken(word, i) for i, word in enumerate(spaced)]]
+
+    def shown(self, token: str) -> str:
+        return token.lstrip()
 
     def knows(self, token: str) -> bool:
         unknown = self.tokenizer.unk_token_id
@@ -46,7 +54,7 @@ class Pretrained(Model):
     def score(self, sentences: Sequence[Sequence[str]], request: Request) -> Decoded:
         if request.end and self.end is None:
             raise InputError(f"{self.name} has no token that ends a text: leave out end=true.")
-        encoded = self._encode([" ".join(words) for words in sentences])
+        encoded = self._encode(["".join(words) for words in sentences])
         texts = [(self.start, *pieces) for pieces in encoded["input_ids"]]
         # A model that was trained with a start token in every window needs it there.
         repeats_start = self.tokenizer("a")["input_ids"][0] == self.start
@@ -58,12 +66,22 @@ class Pretrained(Model):
             firsts = self._first_pieces(words, np.array(offsets).reshape(-1, 2))
             own = np.append(np.add.reduceat(predicted.piece, firsts), predicted.end[-1])
             if request.word_end:
-                boundaries = predicted.boundary[[*firsts, -1]]
-                if not self._is_boundary[text[1]]:  # a first word is known to have no space
-                    boundaries[0] = np.log(-np.expm1(boundaries[0]))
-                own += np.diff(boundaries, append=0)
+                own += self._word_ends(words, firsts, predicted, bool(self._is_boundary[text[1]]))
             logp.append(own[: len(words) + request.end])
         return Decoded(np.concatenate(logp).clip(max=0)[:, None])
+
+    @staticmethod
+    def _word_ends(
+        words: Sequence[str], firsts: np.ndarray, predicted: Predicted, starts_spaced: bool
+    ) -> np.ndarray:
+        """For each word and the end: the log of the boundary after it over the one before it."""
+        is_apart = np.array([word[0] == " " for word in words[1:]] + [True])
+        after = predicted.boundary[[*firsts[1:], -1]] * is_apart
+        before = np.append(predicted.opening[firsts], predicted.boundary[-1])
+        before[1:] *= is_apart
+        if not starts_spaced:  # a first word is then known to begin with no boundary
+            before[0] = np.log(-np.expm1(before[0]))
+        return np.append(after, 0) - before
 
     def _encode(self, texts: list[str]) -> Any:
         """Whatever a user typed is text, even if it spells a special token."""
@@ -76,16 +94,15 @@ class Pretrained(Model):
         )
 
     def _first_pieces(self, words: Sequence[str], offsets: np.ndarray) -> np.ndarray:
-        """Of each word, which takes the space before it."""
-        stops = np.cumsum([len(word) + 1 for word in words]) - 1
+        stops = np.cumsum(list(map(len, words)))
         owners = stops.searchsorted(offsets[:, 1].clip(min=offsets[:, 0] + 1))
         firsts = owners.searchsorted(np.arange(len(words)))
         if len(lost := np.setdiff1d(np.arange(len(words)), owners)) or len(
             lost := owners[stops.searchsorted(offsets[:, 0], "right") < owners]
         ):
             raise InputError(
-                f"{self.name} has no pieces for {words[lost[0]]!r} alone, so that word has no "
-                "surprisal of its own: use another model."
+                f"{self.name} has no pieces for {words[lost[0]].strip()!r} alone, so that "
+                "word has no surprisal of its own: use another model."
             )
         return firsts
 

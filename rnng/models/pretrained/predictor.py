@@ -1,4 +1,4 @@
-"""Runs a causal language model over texts of any length, and keeps three numbers for each piece."""
+"""Runs a causal language model over texts of any length, and keeps a few numbers a piece."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -26,6 +26,7 @@ class Predicted(NamedTuple):
     """Log probabilities after each piece of a text."""
 
     piece: np.ndarray  # of the next one, so there is one fewer
+    opening: np.ndarray  # of a boundary, in the window that predicts the next one; likewise
     boundary: np.ndarray
     end: np.ndarray
 
@@ -55,7 +56,9 @@ class Predictor:
         self.network, self.job, self.end, self.repeats_start = network, job, end or 0, repeats_start
         if job.dtype != torch.float32:  # converting it back would not undo the rounding
             self.network = copy.deepcopy(network)
-        self.network.to(job.device, job.dtype)
+            for weight in self.network.parameters():  # rotary frequencies, in buffers, stay exact
+                weight.data = weight.data.to(job.dtype)
+        self.network.to(job.device)
         self.is_boundary = is_boundary.to(job.device)
         config = network.config.get_text_config()
         self.window = min(getattr(config, "max_position_embeddings", 0) or 2**30, LONGEST_WINDOW)
@@ -139,7 +142,7 @@ class Predictor:
         ends = logits[:, self.end].double().cpu().numpy() - totals
         starts = np.cumsum([0, *(len(window) - 1 for window in paths)])
         return {
-            window: Predicted(pieces[a:b], boundaries[path], ends[path])
+            window: Predicted(pieces[a:b], boundaries[path[:-1]], boundaries[path], ends[path])
             for (window, path), (a, b) in zip(paths.items(), pairwise(starts), strict=True)
         }
 
@@ -158,7 +161,10 @@ class Predictor:
 
 def _joined(parts: list[tuple[Predicted, int]]) -> Predicted:
     """A text's windows as one, each without the pieces that the one before it has."""
-    kept = [(p.piece[max(0, n - 1) :], p.boundary[n:], p.end[n:]) for p, n in parts]
+    kept = [
+        (p.piece[max(0, n - 1) :], p.opening[max(0, n - 1) :], p.boundary[n:], p.end[n:])
+        for p, n in parts
+    ]
     return Predicted(*map(np.concatenate, zip(*kept, strict=True)))
 
 
