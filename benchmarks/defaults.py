@@ -24,11 +24,11 @@ _DEV_WORDS = 5000
 # CESS-ESP has only 184 thousand words besides its dev set.
 _SIZES = [f"{name}-{n}" for name in _LANGUAGES for n in (5, 50, 200)] + ["english-1000"]
 _RIVALS: dict[str, dict[str, float]] = {
+    "slower": {"optimizer.lr": 0.5, "vocabulary.size": 2},
+    "faster": {"optimizer.lr": 2},
     "freer": {"model.dropout": 0.5, "optimizer.weight_decay": 0.5, "data.batch_size": 2},
-    "tighter": {"model.dropout": 1.5, "optimizer.lr": 0.6, "vocabulary.size": 2},
     "longer": {"trainer.max_epochs": 2},
     "deeper": {"model.layers": 2, "optimizer.lr": 0.5},
-    "faster": {"optimizer.lr": 2, "vocabulary.size": 0.5},
 }
 
 

@@ -163,6 +163,27 @@ def test_format_1_still_opens():
     assert list(table["unknown"]) == [False, False, True, False]
 
 
+@pytest.mark.parametrize(
+    ("kind", "bits"),
+    [
+        ("ngram", [4.6921, 3.5837, 2.2574, 4.3978, 3.5273]),
+        ("pcfg", [4.3111, 3.1346, 1.132, 3.4043, 3.0686]),
+        ("rnng", [31.5275, 20.2396, 6.7665, 33.8698, 16.0562]),
+    ],
+)
+def test_format_2_still_opens(kind, bits):
+    table = rnng.surprisal(ROOT / "tests" / "format_2" / kind, ["Ravi saw the quiet storm."])
+    assert list(table["surprisal_bits"]) == pytest.approx(bits, abs=1e-3)
+
+
+def test_the_bundled_models_share_a_vocabulary_that_spells_anything(english):
+    assert all(map(english.knows, ["Xavier", "$", "AT&T"]))
+    assert english.vocabulary.decode(english.vocabulary.encode("дом")) == "дом"
+    for model in map(rnng.load, ["english-left-corner", "english-lstm"]):
+        assert model.vocabulary.entries == english.vocabulary.entries
+        assert sum(path.stat().st_size for path in model.paths) < 10_000_000
+
+
 def test_saving_and_loading_loses_nothing(english, tmp_path):
     storage.save(english, tmp_path, {})
     assert rnng.load(tmp_path).sha256 == english.sha256

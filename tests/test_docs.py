@@ -1,6 +1,7 @@
 """Every command and example of the README and docs/, at toy size. It holds the names users know."""
 
 import json
+import lzma
 import os
 import re
 import shlex
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from string import Template
 
 import pandas as pd
 import pytest
@@ -83,22 +85,39 @@ def write_public_data(stimuli):
         options = {"sep": "\t" if name.endswith("tsv") else ","}
         table = pd.read_csv(stimuli / name, keep_default_na=False, **options)
         table.query(wanted).to_csv(Path("data", name), index=False, **options)
-    Path("data/blimp").mkdir()
+    for name in ("data/attachment", "data/blimp", "trees/silver", "trees/spanish"):
+        Path(name).mkdir(parents=True)
+    for path in stimuli.glob("attachment/*"):
+        Path("data/attachment", path.name).write_bytes(
+            b"\n".join(path.read_bytes().split(b"\n")[:8])
+        )
+    Path("trees/silver/train-0").write_text("".join(SAMPLE))
+    spanish = lzma.decompress(
+        (stimuli / "../treebanks/spanish/es_pud-ud-test.conllu.xz").read_bytes()
+    )
+    Path("trees/spanish/a.conllu.xz").write_bytes(
+        lzma.compress(b"\n\n".join(spanish.split(b"\n\n")[:100]))
+    )
     for path in sorted(stimuli.glob("blimp/*"))[:2]:
         Path("data/blimp", path.name).write_text(path.read_text().split("\n")[0])
 
 
 def at_toy_size(argument):
     key, _, value = argument.partition("=")
-    if key in ("decoder.k", "runs", "n"):
+    if key == "n":
+        return "n=40"
+    if key in ("decoder.k", "runs"):
         return f"{key}={'1,2' if ',' in value else 2}"
     if key == "seed":
         return "seed=range(1)"
     return argument
 
 
-def run_line(line, evaluate, train):
-    words = shlex.split(line.replace("$DATA", "data"), comments=True)
+def run_line(line, evaluate, train, variables):
+    words = shlex.split(Template(line).safe_substitute(variables), comments=True)
+    if len(words) == 1:
+        variables.update([words[0].split("=", 1)])
+        return
     target = words.pop() if ">" in words[-2:-1] and words.pop(-2) else None
     arguments = list(map(at_toy_size, words[2:]))
     if words[0] == "echo":
@@ -130,12 +149,13 @@ def test_examples_run(page, evaluate, train, request, monkeypatch):
     monkeypatch.setitem(sources.BUNDLED, "garden_paths", Path("suites").absolute())
     evaluate("input=items.csv", "decoder.k=1", "output=out.tsv")
     shutil.copytree(ROOT / "tests" / "format_1", "runs/english")
+    variables = {"DATA": "data", "TREES": "trees"}
     for language, code in blocks(page):
         if language == "sh":
             # A command goes on after a backslash, and inside quotes.
             for line in re.findall(r"""(?:\\\n|"[^"]*"|'[^']*'|#.*|[^\n])+""", code):
                 if not line.startswith(ELSEWHERE):
-                    run_line(line.replace("\\\n", " "), evaluate, train)
+                    run_line(line.replace("\\\n", " "), evaluate, train, variables)
         elif language == "python":
             exec(code, {"pd": pd, "rnng": rnng})
         elif language == "yaml":

@@ -107,7 +107,7 @@ def test_what_would_give_wrong_numbers_or_run_code_is_refused(evaluate, monkeypa
     config.write_text(json.dumps(settings | {"attn_implementation": "kernels-community/x"}))
     with monkeypatch.context() as patch:
         patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-        assert "USE_HUB_KERNELS" in error(name)
+        assert rnng.load(name).network.config._attn_implementation == "sdpa"
     Path("m/own.py").write_text("open('ran', 'w')")
     own = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     config.write_text(json.dumps(settings | {"model_type": "own", "auto_map": own}))

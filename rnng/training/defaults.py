@@ -14,12 +14,12 @@ from rnng.training.options import Groups, VocabularyOptions
 # Between these numbers of training words a setting is interpolated, and beyond them it stays.
 _WORDS = (5e3, 5e4, 2e5, 1e6, 1e7)
 _SETTINGS = {
-    "pieces": (192, 1024, 2048, 4096, 8192),
+    "pieces": (96, 512, 1024, 3072, 8192),
     "batch_words": (140, 500, 820, 2000, 17000),
     "width": (128, 256, 256, 256, 256),
     "layers": (1, 1, 1, 1, 2),
     "dropout": (0.3, 0.3, 0.25, 0.15, 0.1),
-    "lr": (1.6e-2, 8e-3, 8e-3, 6e-3, 4e-3),
+    "lr": (3.2e-2, 1.6e-2, 1.2e-2, 8e-3, 4e-3),
     "weight_decay": (0.5, 0.5, 0.3, 0.12, 0.05),
     "epochs": (24, 14, 10, 8, 12),
 }
@@ -38,8 +38,8 @@ def _rounded(value: float) -> float:
 def for_vocabulary(options: VocabularyOptions, counts: Counter[str]) -> VocabularyOptions:
     if options.like or options.kind == "word":
         return options
-    # A script with thousands of characters needs room for them besides.
-    size = max(64 * round(_at("pieces", counts.total()) / 64), Subwords.least_size(counts) + 100)
+    # Every character needs a piece, and some scripts have thousands.
+    size = max(32 * round(_at("pieces", counts.total()) / 32), Subwords.least_size(counts))
     return replace(options, kind="subword", size=options.size or size)
 
 

@@ -17,13 +17,14 @@ from rnng.models.pretrained.model import Pretrained
 
 CONFIG = "config.json"
 _SAFE: dict[str, Any] = {"trust_remote_code": False}
+# A model's configuration could otherwise name a kernel on the hub, which would be fetched and run.
+_BUILT_IN = dict.fromkeys(["attn_implementation", "experts_implementation"])
 
 
 def load(name: str) -> Pretrained:
     if not importlib.util.find_spec("transformers"):
         raise InputError("Hugging Face models need one more package: pip install transformers")
-    # Or a model's configuration could name kernels to be downloaded and run.
-    os.environ["USE_HUB_KERNELS"] = "NO"
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")  # some architectures would download kernels
     import transformers
 
     try:
@@ -32,7 +33,7 @@ def load(name: str) -> Pretrained:
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, **where, **_SAFE)
             causal: Any = transformers.AutoModelForCausalLM
             network, report = causal.from_pretrained(
-                source, dtype=torch.float32, output_loading_info=True, **where, **_SAFE
+                source, dtype=torch.float32, output_loading_info=True, **where, **_SAFE, **_BUILT_IN
             )
             model = Pretrained(name, network.eval(), tokenizer)
     except InputError:
