@@ -108,7 +108,7 @@ def at_toy_size(argument):
         return "n=40"
     if key in ("decoder.k", "runs"):
         return f"{key}={'1,2' if ',' in value else 2}"
-    if key == "seed":
+    if key == "seed" and "range" in value:
         return "seed=range(1)"
     return argument
 

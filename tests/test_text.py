@@ -188,15 +188,23 @@ def test_the_output_shows_where_a_line_was_cut(evaluate, tmp_path):
     assert list(evaluate.table("input=in.txt", "shard=1/2")["sentence_part"]) == [1, 1]
 
 
-def test_unknown_characters_are_paid_for_one_by_one(english):
+@pytest.fixture
+def without_bytes(shared):
+    return rnng.load(shared / "checkpoints/english_top_down.pt")
+
+
+@pytest.mark.parametrize("name", ["english", "without_bytes"])
+def test_unknown_characters_are_paid_for_one_by_one(name, request):
     words = ["достопримечательность", "дос", "zebra", "Xavier", "Zavier"]
-    table = rnng.surprisal(english, [f"The man saw the {word} today." for word in words])
+    texts = [f"The man saw the {word} today." for word in words]
+    table = rnng.surprisal(request.getfixturevalue(name), texts)
     long, short, zebra, with_x, with_z = table["surprisal_bits"][table["word_id"] == 5]
-    assert long > short + 200 and short > zebra + 20 and with_x > with_z
+    assert long > short + 200 and short > zebra + 20
+    assert (with_x > with_z) == (name == "without_bytes")  # the bundled model has met Xavier
 
 
-def test_the_spellings_of_an_unknown_run_share_its_probability(english):
-    vocabulary = english.vocabulary
+def test_the_spellings_of_an_unknown_run_share_its_probability(without_bytes):
+    vocabulary = without_bytes.vocabulary
     assert vocabulary.encode("X") == vocabulary.encode("犬") == vocabulary.encode("X$")
     # Half of it goes to runs of one character, a quarter to those of two, and so on.
     assert 1_112_064 * math.exp(-vocabulary.spelling_nats("犬")) == pytest.approx(0.5)

@@ -47,6 +47,10 @@ class VocabularyModel(Model):
     def tokenizer(self) -> Tokenizer:
         return Tokenizer(self.spelling, self.lexicon, self.vocabulary.knows)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process, which cannot take the tokeniser's caches."""
+        return {name: value for name, value in vars(self).items() if name != "tokenizer"}
+
     def sentences(self, line: str, tokenize: bool, split: bool) -> list[list[TypedToken]]:
         return self.tokenizer(line, tokenize, split)
 

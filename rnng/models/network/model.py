@@ -1,7 +1,7 @@
 """A network with its vocabulary and labels: the model that training makes."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import islice
 
@@ -52,8 +52,7 @@ class RNNG(TreeModel):
         return cls(network, vocabulary, labels, spelling, lexicon, int(description["search_limit"]))
 
     def score_pieces(self, sentences: list[Sentence], request: Request) -> Decoded:
-        # A copy has none of the tokeniser's caches, which cannot go to another process.
-        return shared_out(partial(TreeModel.score_pieces, replace(self)), sentences, request)
+        return shared_out(partial(TreeModel.score_pieces, self), sentences, request)
 
     def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena:
         choice.expect(room.in_all)
