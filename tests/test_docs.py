@@ -104,6 +104,8 @@ def write_public_data(stimuli):
 
 def at_toy_size(argument):
     key, _, value = argument.partition("=")
+    if key == "model":  # the second RNNG takes the same way through the code as the first
+        return argument.replace("english,english-left-corner", "english")
     if key == "n":
         return "n=40"
     if key in ("decoder.k", "runs"):
