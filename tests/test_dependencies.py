@@ -123,3 +123,10 @@ def test_punctuation_does_not_count_in_f1():
     moved = SPANISH.replace("PUNCT\t_\t_\t2", "PUNCT\t_\t_\t5")
     assert trees(moved) != trees(SPANISH)
     assert bracket_scores([gold], list(reference.treebank(moved)))["f1"] == 100
+
+
+def test_a_wide_table_of_stimuli_is_not_taken_for_conllu(evaluate):
+    Path("items.tsv").write_text(
+        "item\ta\tb\tc\td\te\tf\tsentence\n1\t.\t.\t.\t.\t.\t.\tWe left.\n"
+    )
+    assert "(XX left)" in evaluate("task=parse", "input=items.tsv", "decoder.k=1")

@@ -12,6 +12,7 @@ from rnng.treebanks.treebank import Treebank, TreebankBuilder
 
 TREE_ENDINGS = (".mrg", ".psd", ".trees", ".ptb", ".tbf", ".penn", ".conllu")
 _TREE_START = re.compile(r"(\s*(#|%|;;|//|\*x\*).*\n)*\s*\(\s*[^\s()]*\s*\(\s*[^\s()]+\s")
+_FIRST_WORD = re.compile(r'(\s*#.*\n)*\s*"?1\b')
 _FORMS = "give bracketed trees, as in (S (NP …) (VP …)), or CoNLL-U."
 _HEAD = 20_000  # characters that show what kind of file this is
 
@@ -24,7 +25,9 @@ def is_treebank(file: File, encoding: str | None) -> bool:
     if file.ending in (*TREE_ENDINGS, ".xlsx", ".json"):
         return file.ending in TREE_ENDINGS
     head = file.text(encoding)[:_HEAD]
-    return starts_with_tree(head) or holds_dependencies(head)
+    # A wide table has rows like CoNLL-U's, but under a header.
+    starts_with_word = bool(_FIRST_WORD.match(head))
+    return starts_with_tree(head) or (starts_with_word and holds_dependencies(head))
 
 
 def is_plain_text(file: File, encoding: str | None) -> bool:
