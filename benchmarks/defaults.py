@@ -19,10 +19,12 @@ from rnng.treebanks.files import read_treebank
 _LANGUAGES = {
     "english": ("silver/train-00.trees.xz", TreebankOptions()),
     "spanish": ("spanish/cess_esp.tbf.xz", TreebankOptions(skip_bad=True, label_parts=1)),
+    "icelandic": ("icepahc/*.psd", TreebankOptions()),
 }
 _DEV_WORDS = 5000
 # CESS-ESP has only 184 thousand words besides its dev set.
-_SIZES = [f"{name}-{n}" for name in _LANGUAGES for n in (5, 50, 200)] + ["english-1000"]
+_SIZES = [f"{name}-{n}" for name in ("english", "spanish") for n in (5, 50, 200)]
+_SIZES += ["english-1000", "icelandic-1000"]
 _RIVALS: dict[str, dict[str, float]] = {
     "slower": {"optimizer.lr": 0.5, "vocabulary.size": 2},
     "faster": {"optimizer.lr": 2},

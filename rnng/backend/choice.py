@@ -28,7 +28,7 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )
 _LONG_JOB_CELLS = 300_000
-_SMALLEST_ONEDNN_WEIGHT = 2**15  # under this many numbers, the call costs more than it saves
+_SMALLEST_ONEDNN_WEIGHT = 2**12  # a smaller one would seldom meet enough rows to gain
 
 
 @dataclass
@@ -85,6 +85,16 @@ def _has_avx512() -> bool:
 def suits_numba(device: torch.device, dtype: torch.dtype) -> bool:
     """Starting Numba takes half a second, which a short job would not win back."""
     return _usage.is_long and device.type == "cpu" and dtype in (torch.float32, torch.bfloat16)
+
+
+def suits_sparse_products(weight: Tensor) -> bool:
+    """Their loop is twice as fast as an x86 core's dense product, but runs on one thread."""
+    return (
+        _HAS_ONEDNN
+        and weight.dtype == torch.float32
+        and suits_numba(weight.device, weight.dtype)
+        and torch.get_num_threads() <= 2
+    )
 
 
 def expect(n_cells: float) -> None:

@@ -9,7 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numba.extending import overload
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
 from numpy import float32, int32, uint32
 from torch import Tensor
 
@@ -18,14 +20,14 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
 kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
 inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
 
+# The floats that eight vector registers hold.
+TILE = 128 if numba.core.codegen.get_host_cpu_features().find("+avx512f") >= 0 else 64
 _LARGEST_EXPONENT = float32(80)
 _ROUNDER = float32(1.5 * 2**23)  # adding it leaves a whole number in the lowest bits
 
 
-def as_array(tensor: Tensor | None) -> Any:
+def as_array(tensor: Tensor) -> Any:
     """The same memory."""
-    if tensor is None:
-        return None
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
@@ -48,6 +50,45 @@ def exp(x: float32) -> float32:
 @inlined
 def sigmoid(x: float32) -> float32:
     return float32(1) / (float32(1) + exp(-x))
+
+
+@numba.njit(fastmath={"reassoc"})
+def total(values: np.ndarray) -> float32:
+    """Added in any order, so that the loop is vectorised."""
+    result = float32(0)
+    for j in range(len(values)):
+        result += values[j]
+    return result
+
+
+@intrinsic
+def weighted_rows(_, table, rows, factors, count, result):  # type: ignore[no-untyped-def]
+    """In a kernel: `result[:] = factors[:count] @ table[rows[:count]]`, for contiguous arrays.
+
+    The table is TILE wide. Numba would keep the sum in memory, so this is written as one LLVM
+    vector, which stays in registers.
+    """
+    signature = numba.void(table, rows, factors, count, result)
+    vector = ir.VectorType(ir.FloatType(), TILE)
+
+    def generate(context, builder, signature, arguments):  # type: ignore[no-untyped-def]
+        table, rows, factors, result = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data
+            for i in (0, 1, 2, 4)
+        )
+        table, result = (builder.bitcast(x, vector.as_pointer()) for x in (table, result))
+        running = cgutils.alloca_once_value(builder, vector(None))
+        lanes = ir.VectorType(ir.IntType(32), TILE)(None)
+        with cgutils.for_range(builder, arguments[3]) as loop:
+            row, factor = (builder.load(builder.gep(x, [loop.index])) for x in (rows, factors))
+            factor = builder.insert_element(vector(None), factor, ir.IntType(32)(0))
+            factor = builder.shuffle_vector(factor, factor, lanes)
+            weights = builder.load(builder.gep(table, [row]), align=4)
+            term = builder.fmul(factor, weights, flags=["contract"])
+            builder.store(builder.fadd(builder.load(running), term, flags=["contract"]), running)
+        builder.store(builder.load(running), result, align=4)
+
+    return signature, generate
 
 
 def widened(stored: Any) -> Any:

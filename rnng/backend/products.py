@@ -9,6 +9,7 @@ from torch import Tensor
 from rnng.backend import choice
 
 _OUTER_ROWS = 512
+_SMALLEST_PRODUCT = 2**19  # under this many multiplications, oneDNN costs more than it saves
 
 
 def _use_onednn(weight: Tensor) -> bool:
@@ -40,18 +41,17 @@ class Linear:
     """`x @ weight.T + bias`, for a weight that meets many inputs. Not differentiable."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self.onednn = _use_onednn(weight)
         self.weight, self.bias = weight.detach(), None if bias is None else bias.detach()
-        if self.onednn:
-            self.weight = _packed(self.weight)
+        self._packed = _packed(self.weight) if _use_onednn(weight) else None
+        self._least_rows = _SMALLEST_PRODUCT // weight.numel()
 
     def __call__(self, x: Tensor) -> Tensor:
-        if not self.onednn:
-            return torch.nn.functional.linear(x, self.weight, self.bias)
         rows = x.shape[0]
+        if self._packed is None or (rows < self._least_rows and x.dtype == torch.float32):
+            return torch.nn.functional.linear(x, self.weight, self.bias)
         if rows == (more := rounded_rows(rows)):
-            return _onednn_product(x, self.weight, self.bias)
-        return _onednn_product(_lengthened(x, more), self.weight, self.bias)[:rows]
+            return _onednn_product(x, self._packed, self.bias)
+        return _onednn_product(_lengthened(x, more), self._packed, self.bias)[:rows]
 
 
 def _onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -25,6 +25,12 @@ def _update(sigmoids: ndarray, previous: ndarray, hidden: ndarray, cell: ndarray
         put(hidden, u, o[u] * (_TWO * sigmoid(i[u]) - _ONE))
 
 
+@inlined
+def _row(table: ndarray, places: ndarray, row: int) -> ndarray:
+    """Without places, the table's rows are in order."""
+    return table[places[row] if len(places) else row]
+
+
 @kernel
 def decoding_step(
     inputs: ndarray,
@@ -38,10 +44,10 @@ def decoding_step(
 ) -> None:
     sigmoids = np.empty(inputs.shape[1], float32)
     for row in range(len(hidden)):
-        first, second = inputs[input_places[row]], recurrent[recurrent_places[row]]
+        first, second = _row(inputs, input_places, row), _row(recurrent, recurrent_places, row)
         for j in range(len(sigmoids)):
             sigmoids[j] = sigmoid(widened(first[j]) + widened(second[j]))
-        _update(sigmoids, previous[previous_places[row]], hidden[row], cell[row])
+        _update(sigmoids, _row(previous, previous_places, row), hidden[row], cell[row])
 
 
 @kernel

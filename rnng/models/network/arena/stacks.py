@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,14 +11,16 @@ from decoding.randomness import categorical
 from rnng.backend import devices
 from rnng.backend.products import Linear, blocks, in_blocks
 from rnng.models.elements import BELOW, Elements
+from rnng.models.network.arena.composition import Composer, Phrases
 from rnng.models.network.arena.softmax import Bound, PieceSoftmax
-from rnng.models.network.arena.steps import Composer, Rows, StackLSTM, runs
+from rnng.models.network.arena.steps import Rows, StackLSTM, runs
 from rnng.models.network.parameters import Network
 from rnng.treebanks.transitions import EMPTY, LABEL, MANY_OPEN, PHRASE, PIECE, WORD
 
 # FLOOR is the element under the whole token, phrase or open constituent that ends here.
 # OPENER is the innermost open label, and SYMBOL is that label's index.
-FLOOR, OPENER, TOP, N_OPEN, STREAK, HEIGHT, SYMBOL = range(1, 8)
+# Pieces and phrases with the same IDENTITY have the same vector.
+FLOOR, OPENER, TOP, N_OPEN, STREAK, HEIGHT, SYMBOL, IDENTITY = range(1, 9)
 _N_PROBES = 256  # unfinished tokens that show which pieces tend to go on from one
 _LONGEST_SAMPLE = 64  # pieces
 
@@ -60,7 +61,7 @@ class NetworkArena(Arena):
         width, hidden_size = network.architecture.embedding, network.architecture.hidden
         states = [(hidden_size, dtype), (hidden_size, self._exact)] * network.architecture.layers
         columns = [(width, dtype), (width, dtype), (1, self._exact), *states]
-        self._elements = Elements(SYMBOL + 1, OPENER + 1, columns, room, device)
+        self._elements = Elements(IDENTITY + 1, OPENER + 1, columns, room, device)
         self.capacity, self._links = self._elements.capacity, self._elements.links
         self._vectors, self._contexts, normalisers, *lstm = self._elements.columns
         self._normalisers = normalisers[:, 0]  # of the vocabulary softmax; NaN until needed
@@ -89,13 +90,11 @@ class NetworkArena(Arena):
         logp[:, SHIFT, None] = logp.gather(1, self._advancing.index_select(0, case))
         return logp.masked_fill_(self._unfollowed.index_select(0, case), LOG_ZERO)
 
-    def _of_contexts(
-        self, f: Callable[..., Tensor], states: Tensor, *others: Tensor, block: int | None = None
-    ) -> Tensor:
+    def _of_contexts(self, f: Callable[..., Tensor], states: Tensor, *others: Tensor) -> Tensor:
         def apply(at: Tensor, *rest: Tensor) -> Tensor:
             return f(self._contexts.index_select(0, at), *rest)
 
-        return in_blocks(apply, block or self._block, states, *others)
+        return in_blocks(apply, self._block, states, *others)
 
     def _add(self, below: Tensor, inputs: Rows) -> slice:
         """Append elements, and run the stack LSTM one step up to each. Links are left unset."""
@@ -127,20 +126,22 @@ class NetworkArena(Arena):
         links[:, N_OPEN].add_(1)
         (reducing,) = (actions == REDUCE).nonzero(as_tuple=True)
         if len(reducing):
-            order, reduced, vectors = self._reduce(states.index_select(0, reducing))
+            order, reduced, phrases = self._reduce(states.index_select(0, reducing))
+            vectors, places, reduced[:, IDENTITY] = self._composer(
+                phrases, self._vectors, self._links[:, IDENTITY]
+            )
             reducing = reducing.index_select(0, order)
             links.index_copy_(0, reducing, reduced)
-            phrases = torch.arange(n_labels, n_labels + len(reducing), device=self.device)
-            symbols.index_copy_(0, reducing, phrases)
+            symbols.index_copy_(0, reducing, places + n_labels)
             gates = torch.cat([gates, self._stack.input_gates(vectors)])
         new = self._add(links[:, BELOW].contiguous(), Rows(gates, symbols))
         self._links[new] = links
         if len(reducing):
-            self._vectors[new].index_copy_(0, reducing, vectors)
+            self._vectors[new].index_copy_(0, reducing, vectors.index_select(0, places))
         return pushed
 
-    def _reduce(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """An order of these states, and in that order their phrases' links and vectors."""
+    def _reduce(self, states: Tensor) -> tuple[Tensor, Tensor, Phrases]:
+        """An order of these states, and in that order their phrases' links and parts."""
         tops = self._links.index_select(0, states)
         openers = self._links.index_select(0, tops[:, OPENER])
         links = self._above(openers[:, FLOOR])
@@ -151,15 +152,14 @@ class NetworkArena(Arena):
 
         # Down the stack lie the children and, at some place among them, the label.
         below, chain = self._links[:, BELOW], [states.index_select(0, order)]
-        active = np.bincount(counts.cpu().numpy())[:0:-1].cumsum()[::-1].tolist()
-        for _ in active:
+        sizes = counts.cpu().numpy()
+        for _ in range(sizes[0]):
             chain.append(below.index_select(0, chain[-1]))
         label_places = (tops[:, HEIGHT] - openers[:, HEIGHT]).index_select(0, order)
         places = torch.arange(len(chain) - 1, device=self.device)[:, None].minimum(counts - 1)
         children = torch.stack(chain).gather(0, places.add_(places >= label_places))
         labels = tops[:, SYMBOL].index_select(0, order)
-        vectors = self._composer(self._vectors, children, counts, active, labels)
-        return order, links.index_select(0, order), vectors
+        return order, links.index_select(0, order), Phrases(labels, counts, sizes, children)
 
     def _add_pieces(self, states: Tensor, pieces: Tensor) -> Tensor:
         """Elements that can predict a piece but, having no links, nothing else."""
@@ -181,6 +181,7 @@ class NetworkArena(Arena):
             links[:, FLOOR] = links[:, FLOOR].where(links[:, TOP] == PIECE, below)
             links[:, TOP] = torch.where(self._ends_token[pieces], WORD, PIECE)
             links[:, STREAK].zero_()
+            links[:, IDENTITY] = pieces
             states[at] = self._add_pieces(below, pieces)
             new = slice(first, self._elements.size)
             self._links[new] = links
@@ -235,7 +236,7 @@ class NetworkArena(Arena):
         if not devices.waits_for_results(self.device):
             missing = states[normalisers.index_select(0, states).isnan()].unique_consecutive()
         if len(missing):
-            totals = self._of_contexts(softmax.normaliser, missing, block=softmax.block)
+            totals = self._of_contexts(softmax.normaliser, missing)
             normalisers.index_copy_(0, missing, totals)
         logits = self._of_contexts(softmax.logit, states, pieces)
         return logits.sub_(normalisers.index_select(0, states)).clamp_(max=0)

@@ -8,15 +8,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rnng.backend import choice, devices
 from rnng.backend.products import Linear
 from rnng.models.network.lstm import lstm_update
-from rnng.models.network.parameters import BACKWARD, COMPOSE, FORWARD, STACK, Cell, Network
+from rnng.models.network.parameters import STACK, Cell, Network
 
 State = tuple[Tensor, Tensor]  # hidden and cell
+_IN_ORDER = np.empty(0, np.int64)
 
 
 class Rows(NamedTuple):
@@ -60,9 +62,8 @@ def _numba_step(inputs: Rows, recurrent: Rows, previous: Rows, *state: Tensor) -
     from rnng.backend.compiled import as_array
     from rnng.models.network.lstm_loops import decoding_step
 
-    in_order = torch.arange(len(state[0]))
-    tensors = (in_order if x is None else x.contiguous() for x in (*inputs, *recurrent, *previous))
-    decoding_step(*map(as_array, (*tensors, *state)))
+    tensors = (*inputs, *recurrent, *previous, *state)
+    decoding_step(*(_IN_ORDER if x is None else as_array(x) for x in tensors))
 
 
 def _try(step: Callable[..., None], terms: Sequence[Rows], hidden: Tensor, cell: Tensor) -> None:
@@ -81,19 +82,19 @@ def runs(index: Tensor) -> tuple[Tensor, Tensor | None]:
     return distinct, places if len(distinct) < len(index) else None
 
 
-class _Halves(NamedTuple):
+class Halves(NamedTuple):
     from_input: Linear
     from_hidden: Linear  # has the bias
 
     @classmethod
-    def of(cls, cell: Cell, like: Tensor) -> "_Halves":
+    def of(cls, cell: Cell, like: Tensor) -> "Halves":
         weight, bias = (x.to(like.device) for x in cell.forward_parameters(like.dtype))
         return cls(Linear(weight[:, : cell.first]), Linear(weight[:, cell.first :], bias))
 
 
 class StackLSTM:
     def __init__(self, network: Network, like: Tensor) -> None:
-        self._layers = [_Halves.of(cell, like) for cell in network.operations[STACK:]]
+        self._layers = [Halves.of(cell, like) for cell in network.operations[STACK:]]
         self._context = Linear(network.context.weight.to(like), network.context.bias.to(like))
         self.input_gates = self._layers[0].from_input
 
@@ -114,47 +115,3 @@ class StackLSTM:
             recurrent = layer.from_hidden(hidden.index_select(0, parents))
             lstm_step(inputs, Rows(recurrent, places), Rows(cell, below), *new[depth])
         torch.clamp_min(self._context(new[-1][0]), 0, out=contexts)
-
-
-class Composer:
-    def __init__(self, network: Network, labels: Tensor, exact: torch.dtype) -> None:
-        cells = network.operations
-        self._directions = [_Halves.of(cells[op], labels) for op in (FORWARD, BACKWARD)]
-        self._output = Linear(cells[COMPOSE].weight.to(labels), cells[COMPOSE].bias.to(labels))
-        # What depends on a label alone is computed once.
-        self._after_label = []
-        for lstm in self._directions:
-            hidden, cell = torch.zeros_like(labels), torch.zeros_like(labels, dtype=exact)
-            lstm_update(lstm.from_input(labels) + lstm.from_hidden(hidden), cell, hidden, cell)
-            self._after_label.append((lstm.from_hidden(hidden), cell))
-
-    def __call__(
-        self, vectors: Tensor, children: Tensor, counts: Tensor, active: list[int], labels: Tensor
-    ) -> Tensor:
-        """The phrases' vectors. `children` [most, n] names rows of `vectors`, last child first.
-
-        `counts` must fall, so that the phrases still being read at a step are the first `active`.
-        """
-        steps = torch.arange(1, len(children) + 1, device=counts.device)[:, None]
-        if devices.waits_for_results(counts.device):
-            distinct = torch.cat([row[:n] for row, n in zip(children, active, strict=True)])
-            backward = (counts >= steps).flatten().cumsum(0).sub_(1).view_as(children)
-        else:
-            distinct, backward = children.unique(return_inverse=True)
-        vectors = vectors.index_select(0, distinct)
-        forward = backward.gather(0, (counts - steps).clamp_(min=0))
-        ends = []
-        for lstm, reads, (label_gates, label_cells) in zip(
-            self._directions, (forward, backward), self._after_label, strict=True
-        ):
-            gates = lstm.from_input(vectors)
-            hidden, cell = (x.new_empty(len(counts), x.shape[1]) for x in (vectors, label_cells))
-            first = Rows(label_gates, labels), Rows(label_cells, labels)
-            lstm_step(Rows(gates, reads[0]), *first, hidden, cell)
-            for read, n in zip(reads[1:], active[1:], strict=True):
-                state = hidden[:n], cell[:n]
-                lstm_step(
-                    Rows(gates, read[:n]), Rows(lstm.from_hidden(state[0])), Rows(state[1]), *state
-                )
-            ends.append(hidden)
-        return self._output(torch.cat(ends, 1)).relu_()
