@@ -26,7 +26,7 @@ class Job:
     seed: int = 0
     state: bool = False  # report the measures of the parser's state
     record: np.ndarray | None = None  # [tokens]: whether to report the analyses after each
-    progress: Callable[[int], object] = lambda done: None  # told of sentences × runs that are done
+    progress: Callable[[float], object] = lambda done: None  # told of finished sentences × runs
 
 
 @dataclass

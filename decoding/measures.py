@@ -12,7 +12,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from decoding.protocol import Kept, Measure, Step, Word
+from decoding.protocol import Kept, Measure, Pool, Step, Word
 from decoding.recording import Notes, Recorder, distinct_weights
 
 
@@ -24,6 +24,11 @@ class Moment:
     before: Kept
     word: Word
     step: Step
+
+    @property
+    def pool(self) -> Pool:
+        assert self.step.pool
+        return self.step.pool
 
     @cached_property
     def weights(self) -> Tensor:
@@ -45,7 +50,7 @@ class Moment:
     @cached_property
     def lexical_bits(self) -> Tensor:
         """[readers]: E_q[-log2 P(token | s)], where q weighs the states s after the token."""
-        pool = self.step.pool
+        pool = self.pool
         costs = -pool.token_logp().where(pool.weights > 0, 0.0)
         return (pool.weights * costs).sum(1) / math.log(2) + 0.0
 
@@ -93,7 +98,7 @@ def distinct_analyses(moment: Moment) -> Tensor:
 
 @_measure("last")
 def effective_sample_size(moment: Moment) -> Tensor:
-    return 1 / moment.step.pool.weights.square().sum(1)
+    return 1 / moment.pool.weights.square().sum(1)
 
 
 @_measure("sum")
@@ -111,7 +116,7 @@ def lexical_bits(moment: Moment) -> Tensor:
 @_measure("sum")
 def revision_bits(moment: Moment) -> Tensor:
     """KL(after ‖ before) over the distinct analyses that were kept before the token."""
-    pool = moment.step.pool
+    pool = moment.pool
     origins = moment.recorder.origins(pool.states)
     kept, order = moment.before.states.sort(dim=1, stable=True)
     places = torch.searchsorted(kept, origins).clamp_(max=kept.shape[1] - 1)

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 import torch
+from torch import Tensor
 
 from decoding.channel import Channel
 from decoding.errors import InputError, require_choice, require_whole
@@ -63,9 +64,14 @@ class ParticleFilter(Stepper):
             logp = log_ratio(logp, samples.log_total)
         weights = log_weights.exp_()
         identities = torch.add(samples.token, samples.states, alpha=len(samples.table))
-        chosen, new_weights = SCHEMES[self.scheme](weights, identities, self.k, word.keys)
+        chosen, new_log_weights = self.resample(weights, identities, word.keys)
         states = shift_distinct(
             arena, samples.states.gather(1, chosen), samples.table, samples.token.gather(1, chosen)
         )
-        new = samples.remember(Kept(states, new_weights.log()), chosen)
+        new = samples.remember(Kept(states, new_log_weights), chosen)
         return Step(logp, new, Pool(samples.states, weights, samples.token_logp), samples.measures)
+
+    def resample(self, weights: Tensor, identities: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """The samples that go on [readers, k], and their log weights."""
+        chosen, new_weights = SCHEMES[self.scheme](weights, identities, self.k, keys)
+        return chosen, new_weights.log()

@@ -152,7 +152,7 @@ class Pool(NamedTuple):
 class Step:
     logp: Tensor  # [readers], of the token
     kept: Kept
-    pool: Pool
+    pool: Pool | None  # which only the measures of the state need
     measures: dict[Measure, Tensor] = field(default_factory=dict)
 
 

@@ -52,6 +52,10 @@ class Stepper(Decoder):
     def bytes_needed(self, runs: int, n_actions: int) -> int:
         """For working arrays outside the arena."""
 
+    def begin(self, arena: Arena, runs: range, seed: int) -> tuple[Kept, Tensor]:
+        """Each run's memory before the first token, and its key."""
+        return empty_memory(arena, len(runs)), run_keys(seed, runs, arena.device)
+
     def decode(self, model: Searchable, sentences: Sequence[Sentence], job: Job) -> Decoded:
         # Half of the memory holds states, and the other half is for working arrays.
         each, n_tokens = self.states_needed(job.runs), sum(map(len, sentences))
@@ -159,7 +163,7 @@ def empty_memory(arena: Arena, n_readers: int) -> Kept:
     return Kept(states, torch.zeros_like(states, dtype=torch.float64))
 
 
-def run_keys(seed: int, runs: range, device: torch.device) -> Tensor:
+def run_keys(seed: int, runs: Sequence[int], device: torch.device) -> Tensor:
     return torch.tensor([digest(int(seed), run) for run in runs], device=device)
 
 
@@ -171,7 +175,7 @@ def read(
     Yields which prefix each unfinished sentence has, the memory before, the word and the step.
     """
     device, n_runs = arena.device, len(runs)
-    kept, keys = empty_memory(arena, n_runs), run_keys(seed, runs, device)
+    kept, keys = decoder.begin(arena, runs, seed)
     unfinished = [(sentence, 0) for sentence in sentences]
     for position in range(max(map(len, sentences), default=0)):
         prefixes: dict[tuple[int, Token], int] = {}

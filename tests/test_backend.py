@@ -236,7 +236,7 @@ def test_processes_give_the_results_of_one(english, decoder, monkeypatch):
     options = {"runs": 2, "state": True, "readings": "subject: NP < man", "device": "cpu"}
     alone = rnng.surprisal(english, texts, decoder, **options)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    for name, states in {"_LEAST_JOB": 0, "_LEAST_PART": 1, "_LARGEST_PART": 400}.items():
+    for name, states in {"_LEAST_WORK": 0, "_LEAST_PART": 1, "_LARGEST_PART": 400}.items():
         monkeypatch.setattr(parallel, name, states)
     shared = rnng.surprisal(english, texts, decoder, **options)
     assert "2 processes" in shared.provenance["backend"]

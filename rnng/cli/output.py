@@ -1,5 +1,6 @@
 """Where results go: standard output, files with their settings beside them, and W&B."""
 
+import csv
 import io
 import json
 import logging
@@ -8,11 +9,12 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
+from rnng.backend.products import blocks
 from rnng.configuration.composing import Settings
 from rnng.errors import InputError
 from rnng.files import SETTINGS_ENDING, suffix, write_bytes, writing
@@ -21,6 +23,7 @@ from rnng.tasks.task import Call
 log = logging.getLogger(__name__)
 
 TABLE_ENDINGS = (".tsv", ".csv", ".xlsx")
+_ROWS_AT_ONCE = 200_000
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
@@ -77,15 +80,30 @@ def write_settings(beside: Path, origin: dict[str, Any]) -> None:
 
 def write_table(table: pd.DataFrame, path: Path | None) -> None:
     """TSV, unless the name ends in .csv or .xlsx. With no path, to standard output."""
-    options = {"index": False, "float_format": "%.8g", "lineterminator": "\n"}
     if path is None:
-        table.to_csv(sys.stdout, sep="\t", **options)
+        _write_text(table, sys.stdout, "\t")
     elif suffix(path) == ".xlsx":
         with writing(path, binary=True) as file:
             file.write(_workbook(table))
     else:
         with writing(path) as file:
-            table.to_csv(file, sep="," if suffix(path) == ".csv" else "\t", **options)
+            _write_text(table, file, "," if suffix(path) == ".csv" else "\t")
+
+
+def _write_text(table: pd.DataFrame, file: IO[str], delimiter: str) -> None:
+    """Over twice as fast as `to_csv`, whose time goes into formatting numbers."""
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(table.columns)
+    for rows in blocks(len(table), _ROWS_AT_ONCE):
+        columns = (_cells(column) for _, column in table.iloc[rows].items())
+        writer.writerows(zip(*columns, strict=True))
+
+
+def _cells(column: pd.Series) -> list[object]:
+    if not pd.api.types.is_float_dtype(column):
+        return column.to_numpy(object, na_value="").tolist()
+    places, distinct = pd.factorize(column + 0.0)  # with no -0.0, and a missing value at -1
+    return np.array([*(f"{x:.8g}" for x in distinct.tolist()), ""], object)[places].tolist()
 
 
 def _too_large_for_excel(table: pd.DataFrame) -> str | None:

@@ -3,6 +3,8 @@
 import json
 import logging
 import tempfile
+from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,12 +13,14 @@ from typing import Any
 import pandas as pd
 
 import decoding
+from decoding.particles import ParticleFilter
 from rnng.cli import launching
 from rnng.cli.calls import Calls
 from rnng.configuration.composing import Composer, Settings
 from rnng.errors import InputError
 from rnng.files import DATA, code_hash, list_results, listed_results, sha256, write_bytes
 from rnng.models.loading import load
+from rnng.scoring.company import Company
 from rnng.tasks.task import Call, Result
 
 log = logging.getLogger(__name__)
@@ -52,8 +56,11 @@ class Sweep:
             "%d cells, of which %d are already finished.", len(paths), len(paths) - len(pending)
         )
         list_results(folder.parent, sorted({folder.name, *listed_results(folder.parent)}))
+        companies = self._companies([] if is_remote else pending)
         jobs: list[launching.Job] = [
-            partial(_run_cell, _Remote.of(self.calls[i]) if is_remote else self.calls[i], paths[i])
+            partial(_run_cell, _Remote.of(self.calls[i]), paths[i])
+            if is_remote
+            else partial(_run_cell, self.calls[i], paths[i], companies.get(i))
             for i in pending
         ]
         try:
@@ -69,6 +76,18 @@ class Sweep:
         if any(result is None for result in results):
             raise InputError(f"A result in {folder} cannot be read back: repeat the command.")
         return [result for result in results if result is not None]
+
+    def _companies(self, pending: list[int]) -> dict[int, Company]:
+        """For the cells that differ from others only in their particle filter."""
+        alike: dict[str, dict[int, ParticleFilter]] = defaultdict(dict)
+        for i in pending:
+            if isinstance(decoder := self.calls[i].arguments.get("decoder"), ParticleFilter):
+                rest = self.cells[i].values | {"decoder": None, "output": None}
+                alike[json.dumps(rest, sort_keys=True)][i] = decoder
+        companies: dict[int, Company] = {}
+        for filters in alike.values():
+            companies |= dict.fromkeys(filters, Company(list(filters.values())))
+        return companies
 
 
 def _identity(settings: Settings, call: Call, code: str) -> str:
@@ -101,8 +120,9 @@ class _Remote:
         return replace(self.call, arguments=self.call.arguments | {"model": model}).run()
 
 
-def _run_cell(call: Call | _Remote, path: Path) -> None:
-    result = call.run()
+def _run_cell(call: Call | _Remote, path: Path, company: Company | None = None) -> None:
+    with company.present() if company else nullcontext():
+        result = call.run()
     frames = {
         name: {"types": frame.dtypes.astype(str).to_dict(), "columns": frame.to_dict("list")}
         for name, frame in ({"": result} | result.details).items()

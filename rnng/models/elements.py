@@ -34,6 +34,7 @@ class Elements:
             reserve(self.capacity, width, dtype=dtype, device=device) for width, dtype in columns
         )
         self.n_pointers, self.size = n_pointers, 0
+        self._block = 2048 if device.type == "cpu" else _MOST_ELEMENTS  # rows that stay in cache
 
     def extend(self, n: int) -> slice:
         if self.size + n > self.capacity:
@@ -59,8 +60,12 @@ class Elements:
         (survivors,) = reached.nonzero(as_tuple=True)
         number = reached.cumsum(0) - 1
         self.size = len(survivors)
-        for column in (self.links, *self.columns):
-            column[: self.size] = column.index_select(0, survivors)
+        # The bottom of a long sentence's stack is already in its place.
+        n_unmoved = int(reached.cumprod(0).sum())
+        for start in range(n_unmoved, self.size, self._block):
+            moving = survivors[start : start + self._block]
+            for column in (self.links, *self.columns):
+                column[start : start + len(moving)] = column.index_select(0, moving)
         pointers = self.links[: self.size, : self.n_pointers]
         pointers.copy_(number[pointers])
         return number[states]

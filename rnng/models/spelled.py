@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class VocabularyModel(Model):
         return self.vocabulary.shown(token)
 
     def score(self, sentences: Sequence[Sequence[str]], request: Request) -> Decoded:
-        encode, spelling = self.vocabulary.encode, self.vocabulary.spelling_nats
+        encode, spelling = cache(self.vocabulary.encode), cache(self.vocabulary.spelling_nats)
         decoded = self.score_pieces(
             [[*map(encode, sentence), *[END] * request.end] for sentence in sentences], request
         )

@@ -24,6 +24,7 @@ from rnng.files import PathLike
 from rnng.models import loading
 from rnng.models.protocol import Model, Request
 from rnng.options import MODEL, SharedOptions
+from rnng.scoring import company
 from rnng.text.tokenizer import TypedToken
 
 log = logging.getLogger(__name__)
@@ -79,10 +80,7 @@ class Reader:
     @property
     def chosen(self) -> list[str]:
         """The options that are not at their defaults."""
-        default = ReaderOptions(seed=self.options.seed, progress=self.options.progress)
-        names = [
-            name for name, value in vars(self.options).items() if value != getattr(default, name)
-        ]
+        names = sorted(self.options.given() - {"seed", "progress"})
         names += ["decoder"] * (self.decoder != Beam())
         return names + ["model"] * (self.model.name != loading.DEFAULT)
 
@@ -136,7 +134,8 @@ class Reader:
             tqdm(total=total, unit=" readings", delay=2, leave=False, disable=hidden) as bar,
         ):
             job = replace(job, state=state, record=record, progress=bar.update)
-            decoded = self.model.score(
+            decoded = company.score(
+                self.model,
                 sentences,
                 Request(self.decoder, self.options.noise, end, job, self.options.word_end),
             )

@@ -8,7 +8,8 @@ words never enter a pattern, and cannot be read as its syntax.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,9 @@ class Pattern(NamedTuple):
     matches: Callable[[Any], bool]  # of a node
     references: list[str]
     names: list[str]  # the labels, words and expressions that it asks for
+    head: (
+        str | None
+    )  # the label or word of any node that matches, where the pattern starts with one
 
 
 class _Word(str):
@@ -82,9 +86,10 @@ def _compiled(text: str) -> Pattern:
     is_name = re.compile(r'["/]|[^$%,.<>!&|\[\]()=@;:\'*]').match
     after = zip(symbols, ["", *symbols], strict=False)
     names = [s for s, before in after if is_name(s) and _MARK not in s and before not in ("=", "@")]
-    return Pattern(
-        name, matches, references, [n for n in names if n != "__" and n[:2] not in ("i@", "N(")]
-    )
+    names = [n for n in names if n != "__" and n[:2] not in ("i@", "N(")]
+    has_head = symbols[0] in names and symbols[0].isalnum() and "|" not in symbols[1:2]
+    head = symbols[0] if has_head and not {";", "="} & set(symbols) else None
+    return Pattern(name, matches, references, names, head)
 
 
 def references(text: str | None) -> list[str]:
@@ -166,12 +171,14 @@ class Readings:
             leaves = list(map(_Word, read))
             nodes, answers = _nodes(self.model.forest(analysis, leaves)[0]), []
             for pattern in patterns:
-                for leaf in leaves:
-                    leaf.marks = frozenset()
-                for n, key in enumerate(pattern.references):
-                    for leaf in self._holders(leaves, texts, places[key]):
+                marked = [self._holders(leaves, texts, places[key]) for key in pattern.references]
+                for n, holders in enumerate(marked):
+                    for leaf in holders:
                         leaf.marks |= {f"{_MARK}{n}"}
-                answers.append(any(map(pattern.matches, nodes)))
+                tried = nodes.get(pattern.head, ()) if pattern.head else chain(*nodes.values())
+                answers.append(any(map(pattern.matches, tried)))
+                for leaf in chain(*marked):
+                    leaf.marks = frozenset()
             return np.array(answers)
 
         return has
@@ -187,6 +194,14 @@ def _node_type() -> type:
     from nltk.tree import ParentedTree
 
     class Node(ParentedTree):
+        def __init__(self, label: str, parent: "Node | None") -> None:
+            """Without NLTK's checks, which would take most of the time."""
+            self._label, self._parent = label, parent
+
+        def __getitem__(self, index: Any) -> Any:
+            """tgrep finds each descendant by its path, which NLTK follows far more slowly."""
+            return reduce(list.__getitem__, index if isinstance(index, tuple) else [index], self)
+
         def __bool__(self) -> bool:
             """A word has no children, and tgrep would take such a sister for none at all."""
             return True
@@ -194,18 +209,17 @@ def _node_type() -> type:
     return Node
 
 
-def _nodes(forest: Sequence[Tree | Leaf]) -> list[Any]:
-    """As NLTK's trees, in which words are nodes too, so that they have parents and sisters."""
-    new_node = _node_type()
-    nodes, path = [], [new_node("", [])]
-    for node in list(Tree("", list(forest)).walk())[1:-1]:
-        if node is None:
-            path.pop()
-            continue
-        nodes.append(new_node(node.word if isinstance(node, Leaf) else node.label, []))
-        path[-1].append(nodes[-1])
-        if isinstance(node, Tree):
-            path.append(nodes[-1])
+def _nodes(forest: Sequence[Tree | Leaf]) -> dict[str, list[Any]]:
+    """By label, as NLTK's trees. Words are nodes too, so that they have parents and sisters."""
+    new_node, nodes = _node_type(), defaultdict(list)
+    pending = [(new_node("", None), forest)]
+    for parent, children in pending:
+        for child in children:
+            label = child.word if isinstance(child, Leaf) else child.label
+            nodes[str(label)].append(node := new_node(label, parent))
+            list.append(parent, node)
+            if isinstance(child, Tree):
+                pending.append((node, child.children))
     return nodes
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from decoding.decoder import Decoded
 from decoding.measures import STATE_MEASURES
 from decoding.protocol import Measure
+from rnng.backend.buffers import no_garbage_collection
 from rnng.scoring.frames import beside
 from rnng.scoring.reader import Reader
 from rnng.scoring.readings import Readings, references
@@ -136,6 +137,7 @@ class Scores:
                 table["runs_alive"] = np.isfinite(bits).sum(1)
         return table
 
+    @no_garbage_collection()
     def _labels(self, starts: np.ndarray, level: Level, parts: bool) -> pd.DataFrame:
         tokens, model = self.tokens, self.reader.model
         shown, knows = cache(model.shown), cache(model.knows)

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from rnng.backend.buffers import no_garbage_collection
 from rnng.scoring.reader import Reader
 from rnng.stimuli.sentences import Stimuli
 from rnng.text.tokenizer import words_of
@@ -19,6 +20,7 @@ _CUTS_SHOWN = 3
 class Tokens:
     """The arrays have an entry for each token of all the stimuli, in order."""
 
+    @no_garbage_collection()  # a long text is millions of small tuples, and has no cycles
     def __init__(self, reader: Reader, stimuli: Stimuli, end: bool = False) -> None:
         self.stimuli, self.end = stimuli, end
         self.sentences: list[list[str]] = []

@@ -6,7 +6,9 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
+import numpy as np
 import pandas as pd
 
 from rnng.backend.buffers import no_garbage_collection
@@ -204,7 +206,8 @@ def _table(rows: Rows, name: str, needed: Sequence[str]) -> Table:
             body[line] = cells
     if not body:
         raise InputError(f"{name} has a header but no rows: add some.")
-    frame = pd.DataFrame(list(body.values()), index=list(body), dtype=str)
+    every_cell = np.fromiter(chain.from_iterable(body.values()), object, len(body) * width)
+    frame = pd.DataFrame(every_cell.reshape(-1, width), np.fromiter(body, int), dtype=str)
     names: dict[int, str] = {}
     for i, title in enumerate(header):
         if title or frame[i].str.strip().any():

@@ -21,13 +21,16 @@ from rnng.treebanks.trees import ranges
 
 Score = Callable[[list[Sentence], Request], Decoded]
 
-# In states, of which a core makes about 50,000 a second. A process needs two seconds to start.
-_LEAST_JOB, _LEAST_PART, _LARGEST_PART = 1_000_000, 150_000, 3_000_000
+# In states, of which a core makes about 50,000 a second. Processes take seconds to start and then
+# stay, so they start once this one's jobs add up to enough, as the cells of a sweep do.
+_LEAST_WORK, _LEAST_PART, _LARGEST_PART = 1_000_000, 30_000, 3_000_000
 _LEAST_BYTES = 2**27  # of the memory budget, for each process
+_work_so_far = 0
 
 
 def shared_out(score: Score, sentences: list[Sentence], request: Request) -> Decoded:
     """What `score` gives, which must be possible to pickle."""
+    global _work_so_far
     job, decoder = request.job, request.decoder
     if job.device.type != "cpu" or not isinstance(decoder, Stepper):
         return score(sentences, request)
@@ -38,7 +41,8 @@ def shared_out(score: Score, sentences: list[Sentence], request: Request) -> Dec
         job.n_bytes // _LEAST_BYTES,
         costs.sum() // max(_LEAST_PART, costs.max()),
     )
-    if n_processes > 1 and costs.sum() >= _LEAST_JOB:
+    _work_so_far += int(costs.sum()) if n_processes > 1 else 0
+    if n_processes > 1 and _work_so_far >= _LEAST_WORK:
         n_parts = n_processes * -(-costs.sum() // (n_processes * _LARGEST_PART))
         cuts = costs.cumsum().searchsorted(np.linspace(0, costs.sum(), n_parts + 1)[1:-1], "right")
         parts = [part for part in np.split(np.array(order), cuts) if len(part)]
@@ -65,8 +69,9 @@ def _in_processes(
         share = replace(job, n_bytes=job.n_bytes // n, record=record, progress=int)
         return replace(request, job=share)
 
+    usage = choice.current()
     calls = (
-        delayed(_work)(score, [sentences[i] for i in part], request_for(own), choice.current())
+        delayed(_work)(score, [sentences[i] for i in part], request_for(own), usage.fast_paths)
         for part, own in zip(parts, tokens, strict=True)
     )
     whole = Decoded(np.empty((lengths.sum(), job.runs)))
@@ -74,15 +79,15 @@ def _in_processes(
         results = Parallel(n, return_as="generator", max_nbytes=None)(calls)
         for (decoded, used), part, own in zip(results, parts, tokens, strict=True):
             whole.fill(own, decoded)
-            choice.current().used |= used | {f"{n} processes"}
+            usage.used |= used | {f"{n} processes"}
             job.progress(len(part) * job.runs)
     return whole
 
 
 def _work(
-    score: Score, sentences: list[Sentence], request: Request, usage: choice.Usage
+    score: Score, sentences: list[Sentence], request: Request, fast_paths: bool
 ) -> tuple[Decoded, set[str]]:
     """A process's part, and the fast paths that it has used."""
-    with choice.computing(usage.device, usage.fast_paths) as own:
+    with choice.computing(request.job.device, fast_paths) as own:
         own.is_long = True
         return score(sentences, request), own.working_paths()

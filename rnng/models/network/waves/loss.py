@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rnng.backend import choice
 from rnng.backend.buffers import Workspace
 from rnng.backend.products import Linear, dropout_mask, outer_sum, padded
 from rnng.models.network.parameters import Network
@@ -85,22 +86,14 @@ class _PieceLoss(torch.autograd.Function):
             torch.zeros_like(weight, dtype=exact),
             torch.zeros_like(bias, dtype=exact),
         )
-        row_starts = torch.arange(rows, device=weight.device) * len(weight)
         nats, d_contexts = [], []
 
         def take_block(block: Tensor, wanted: Tensor) -> None:
-            logits, at = project(block), row_starts[: len(block)] + wanted
-            margin = logits.amax(1).to(exact) - logits.take(at)
-            # In place and in the logits' own precision. The likeliest piece cannot underflow.
-            p = torch.softmax(logits, 1, out=logits)
-            nats.append(margin - p.amax(1).to(exact).log())
+            logits = project(block)
+            nats.append(_cross_entropy_(logits, wanted, d_bias))
             if learn:
-                # The others' total is 1 - p, without the cancellation.
-                d_logits = p.view(-1).index_fill_(0, at, 0).view_as(p)
-                d_logits.view(-1).index_copy_(0, at, -d_logits.sum(1))
-                d_bias.add_(d_logits.sum(0))
-                d_contexts.append(project_back(d_logits))
-                d_weight.add_(outer_sum(d_logits, block))
+                d_contexts.append(project_back(logits))
+                d_weight.add_(outer_sum(logits, block))
 
         for block, wanted in zip(contexts.split(rows), pieces.split(rows), strict=True):
             take_block(block, wanted)  # whose logits are freed before the next ones are made
@@ -113,3 +106,38 @@ class _PieceLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         return *(gradient * d_outputs[0] for gradient in ctx.saved_tensors), None, None
+
+
+def _cross_entropy_(logits: Tensor, wanted: Tensor, d_bias: Tensor) -> Tensor:
+    """Each row's loss. Turns the logits into their gradients, and adds those to `d_bias`."""
+
+    def trial() -> None:
+        found, right = ([logits.clone(), wanted, torch.zeros_like(d_bias)] for _ in range(2))
+        choice.require_close(_numba_loss_(*found).to(logits.dtype), _plain_loss_(*right))
+        choice.require_close(found[0], right[0], gradient=True)
+
+    is_fast = choice.suits_numba(logits.device, logits.dtype) and choice.proven(
+        choice.NUMBA, ("loss", logits.dtype), trial
+    )
+    return (_numba_loss_ if is_fast else _plain_loss_)(logits, wanted, d_bias)
+
+
+def _plain_loss_(logits: Tensor, wanted: Tensor, d_bias: Tensor) -> Tensor:
+    at = torch.arange(0, logits.numel(), logits.shape[1], device=logits.device) + wanted
+    margin = logits.amax(1).to(d_bias.dtype) - logits.take(at)
+    # In place and in the logits' own precision. The likeliest piece cannot underflow.
+    p = torch.softmax(logits, 1, out=logits)
+    nats = margin - p.amax(1).to(d_bias.dtype).log()
+    # The others' total is 1 - p, without the cancellation.
+    p.view(-1).index_fill_(0, at, 0).index_copy_(0, at, -p.sum(1))
+    d_bias.add_(p.sum(0))
+    return nats
+
+
+def _numba_loss_(logits: Tensor, wanted: Tensor, d_bias: Tensor) -> Tensor:
+    from rnng.backend.compiled import as_array
+    from rnng.models.network.softmax_loops import cross_entropy
+
+    nats = d_bias.new_empty(len(wanted))
+    cross_entropy(*map(as_array, (logits, wanted, nats, d_bias)))
+    return nats
