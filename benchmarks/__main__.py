@@ -1,4 +1,4 @@
-"""python -m benchmarks DATA [--peer CHECKOUT] [--only PART ...]"""
+"""python -m benchmarks DATA [--peer CHECKOUT] [--release CHECKOUT] [--only PART ...]"""
 
 import argparse
 import tempfile
@@ -7,7 +7,15 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import against_peer, ours_alone, rounds, splitting
+from benchmarks import (
+    against_minicons,
+    against_peer,
+    against_release,
+    ours_alone,
+    overheads,
+    rounds,
+    splitting,
+)
 from benchmarks.harness import Bench, say
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -16,6 +24,12 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "running_text": against_peer.running_text,
     "preparation": against_peer.preparation,
     "start_up": against_peer.start_up,
+    "minicons": against_minicons.language_models,
+    "release": against_release.running_text,
+    "study": against_release.study,
+    "cores": overheads.cores,
+    "measures": overheads.measures,
+    "word_table": overheads.word_table,
     "rounds": rounds.rounds,
     "features": ours_alone.features,
     "splitting": splitting.splitting,
@@ -27,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("data", type=Path, help="the folder of treebanks, stimuli and checkpoints")
     parser.add_argument("--peer", type=Path, help="a checkout of rnng-pytorch")
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier release")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--repeats", type=int, default=3)
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -34,11 +49,11 @@ def main() -> None:
     options = parser.parse_args()
     print(f"torch {torch.__version__} on {options.device}, {torch.get_num_threads()} threads\n")
     print("| Work | Result |\n| --- | --- |")
-    peer = options.peer and options.peer.resolve()
+    data, peer, release = (x and x.resolve() for x in (options.data, options.peer, options.release))
     for name in options.only:
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[name](
-                Bench(options.data.resolve(), peer, options.device, options.repeats, Path(scratch))
+                Bench(data, peer, options.device, options.repeats, Path(scratch), release=release)
             )
 
 

@@ -12,14 +12,12 @@ import pandas as pd
 
 import rnng
 from benchmarks.harness import ROOT, Bench, Timing, say
-from benchmarks.workload import Workload
+from benchmarks.workload import AS_GIVEN, Workload, held_out
 from rnng.models.network.model import RNNG
 from rnng.models.network.waves.corpus import Corpus
 from rnng.models.network.waves.loss import TreeLoss
 from rnng.models.network.waves.schedule import Scheduler
 from rnng.treebanks.files import read_treebank
-
-_AS_GIVEN = ("tokenize=false", "split=false")
 
 
 def decoding(bench: Bench) -> None:
@@ -28,9 +26,7 @@ def decoding(bench: Bench) -> None:
 
 
 def running_text(bench: Bench) -> None:
-    """Held-out sentences, which share next to no prefixes."""
-    trees = list(read_treebank(bench.data / "treebanks/silver/test.trees.xz"))[:60]
-    say("Beam on running text", beam(bench, [" ".join(x.word for x in t.leaves()) for t in trees]))
+    say("Beam on running text", beam(bench, held_out(bench)[:60]))
 
 
 def beam(bench: Bench, lines: list[str] | None = None) -> str:
@@ -38,7 +34,7 @@ def beam(bench: Bench, lines: list[str] | None = None) -> str:
     lines = lines or work.beam_sentences()
     path = bench.write("beam.txt", lines)
     ours = bench.evaluate(
-        f"model={work.model}", *_AS_GIVEN, f"input={path}", "decoder.action_beam=100"
+        f"model={work.model}", *AS_GIVEN, f"input={path}", "decoder.action_beam=100"
     )
     say(f"Beam, {len(lines)} sentences of {len(' '.join(lines).split())} tokens, evaluate.py", ours)
     if not bench.toy:
@@ -83,7 +79,7 @@ def _peer_beam(bench: Bench, work: Workload, lines: list[str], path: Path) -> Ti
 def resampling(bench: Bench) -> str:
     work = Workload(bench)
     lines = work.filter_sentences()
-    options = [f"model={work.model}", *_AS_GIVEN, f"input={bench.write('filter.txt', lines)}"]
+    options = [f"model={work.model}", *AS_GIVEN, f"input={bench.write('filter.txt', lines)}"]
     options += ["decoder=resampling", "decoder.k=5", f"runs={work.runs}"]
     timing = bench.evaluate(*options, *["memory_gib=6"] * bench.gpu_sized)
     say(f"Resampling filter, {work.runs} runs of {len(lines)} sentences", timing)

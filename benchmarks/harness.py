@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 class Timing:
     start_up: float
     seconds: list[float]  # the first call warms up
-    gib: float  # of the GPU if one was used, else of the host
+    gib: float  # of the GPU if one was used, else of the host, over all processes
     log: str
 
     @property
@@ -42,6 +42,9 @@ class Bench:
     repeats: int
     scratch: Path
     toy: bool = False  # rehearse the GPU's work on a few sentences
+    release: Path | None = None  # a checkout of an earlier one
+    root: Path = ROOT  # the checkout that is measured
+    threads: int | None = None
 
     @property
     def gpu_sized(self) -> bool:
@@ -50,11 +53,16 @@ class Bench:
     def measure(self, kind: str, calls: Sequence[Sequence[object]]) -> Timing:
         report = self.scratch / "report.json"
         texts = json.dumps([[str(argument) for argument in call] for call in calls])
-        environment = os.environ | {"PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(self.scratch)}
+        paths = os.pathsep.join(filter(None, [str(self.root), os.getenv("PYTHONPATH")]))
+        environment = os.environ | {"PYTHONPATH": paths}
+        if kind in ("train", "first_step"):  # treebanks are cached, but so are downloaded models
+            environment["XDG_CACHE_HOME"] = str(self.scratch)
+        if self.threads:
+            environment["OMP_NUM_THREADS"] = str(self.threads)
         if kind == "peer":
             environment["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
         done = subprocess.run(
-            [sys.executable, ROOT / "benchmarks" / "worker.py", report, kind, texts],
+            [sys.executable, self.root / "benchmarks" / "worker.py", report, kind, texts],
             cwd=self.scratch,
             env=environment,
             capture_output=True,

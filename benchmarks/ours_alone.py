@@ -1,19 +1,15 @@
 """Every other feature on a small and a large input, and how costs grow."""
 
 import rnng
+from benchmarks.against_minicons import GPT2
 from benchmarks.against_peer import epoch_speed
 from benchmarks.harness import Bench, say
+from benchmarks.workload import held_out
 from rnng.files import File
-from rnng.treebanks.files import read_treebank
-
-
-def _test_sentences(bench: Bench) -> list[str]:
-    trees = read_treebank(bench.data / "treebanks/silver/test.trees.xz")
-    return [" ".join(leaf.word for leaf in tree.leaves()) for tree in trees]
 
 
 def features(bench: Bench) -> None:
-    stimuli, sentences = bench.data / "stimuli", _test_sentences(bench)
+    stimuli, sentences = bench.data / "stimuli", held_out(bench)
     small, large = (f"input={bench.write(f'{n}.txt', sentences[:n])}" for n in (10, 200))
     sampled = list(rnng.generate("npz", 2000)["sentence"])
     few, many = (f"input={bench.write(f'pcfg{n}.txt', sampled[:n])}" for n in (10, 2000))
@@ -21,6 +17,12 @@ def features(bench: Bench) -> None:
         f"task=reading_times input={stimuli}/natural_stories/processed_wordinfo.tsv "
         "times.ms=meanItemRT times.position=zone"
     )
+    for kind in ("ngram", "pcfg"):
+        gum = f"data.train={bench.data}/treebanks/gum/train.mrg.xz"
+        say(
+            f"model={kind} on GUM",
+            bench.measure("train", [[gum, f"model={kind}", f"output={kind}"]]),
+        )
     cases = {
         "Beam": ("", small, large),
         "Beam, left-corner": ("model=english-left-corner", small, large),
@@ -41,6 +43,11 @@ def features(bench: Bench) -> None:
         ),
         "Edit noise, k=100": ("decoder=particle decoder.k=100 noise=edit", small, large),
         "Deletion noise, k=100": ("decoder=particle decoder.k=100 noise=deletion", small, large),
+        "LSTM": ("model=english-lstm", small, large),
+        "5-gram": ("model=ngram", small, large),
+        "Treebank PCFG, beam": ("model=pcfg", small, large),
+        "Treebank PCFG, exact": ("model=pcfg decoder=exact", small, large),
+        "GPT-2": (f"model=hf:{GPT2}", small, large),
         "PCFG, exact (10, 2,000)": ("model=npz decoder=exact", few, many),
         "PCFG, beam (10, 2,000)": ("model=npz", few, many),
         "Generate (10, 10,000)": ("task=generate", "n=10", "n=10000"),
@@ -77,7 +84,7 @@ def features(bench: Bench) -> None:
 
 
 def scale(bench: Bench) -> None:
-    sentences = _test_sentences(bench)
+    sentences = held_out(bench)
     words = [word for word in " ".join(sentences).split() if word.isalpha()]
     filtering = ["decoder=resampling", "decoder.k=5"]
     for n in (10_000, 100_000):
@@ -99,6 +106,9 @@ def scale(bench: Bench) -> None:
     for length in (90, 900):
         path = bench.write("long.txt", [" ".join(words[:length])])
         say(f"One sentence of {length} words, beam", bench.evaluate(f"input={path}", repeats=0))
+        say("The same, resampling", bench.evaluate(f"input={path}", *filtering, repeats=0))
+        path = bench.write("list.txt", ["I saw " + " , ".join(words[: length // 2])])
+        say("A list as long, resampling", bench.evaluate(f"input={path}", *filtering, repeats=0))
     silver = bench.data / "treebanks/silver"
     trees = [
         line

@@ -5,13 +5,14 @@ Usage: worker.py REPORT KIND CALLS, where CALLS is a JSON list of argument lists
 
 import importlib
 import json
+import re
 import resource
 import runpy
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
@@ -70,6 +71,54 @@ def _api() -> Call:
     return call
 
 
+def _loaded() -> Call:
+    """The Python call with a model that only the first one loads."""
+    import rnng
+
+    load = cache(rnng.load)
+
+    def call(arguments: list[str]) -> None:
+        model, path, device = arguments
+        table = rnng.surprisal(load(model), Path(path), device=device, tokenize=False, split=False)
+        _write_sums(table.groupby("sentence_id")["surprisal_bits"].sum())
+
+    return call
+
+
+def _minicons() -> Call:
+    from minicons.scorer import IncrementalLMScorer
+
+    load = cache(IncrementalLMScorer)
+    options = {"surprisal": True, "base_two": True, "bos_token": True, "bow_correction": True}
+
+    def call(arguments: list[str]) -> None:
+        model, path, device, size = arguments
+        lines, n = Path(path).read_text("utf-8").splitlines(), int(size)
+        batches = (lines[i : i + n] for i in range(0, len(lines), n))
+        scores = [s for batch in batches for s in load(model, device).token_score(batch, **options)]
+        _write_sums(sum(bits for _, bits in tokens) for tokens in scores)
+
+    return call
+
+
+def _write_sums(bits: Iterable[float]) -> None:
+    Path("sums.txt").write_text("\n".join(map(str, bits)))
+
+
+def _unsearched() -> Call:
+    """`evaluate.py` with random numbers in place of an RNNG's."""
+    import numpy as np
+
+    from decoding.decoder import Decoded
+    from rnng.models.network.model import RNNG
+
+    def score(model: RNNG, sentences: Any, request: Any) -> Decoded:
+        return Decoded(-np.random.default_rng(0).random((sum(map(len, sentences)), 1)))
+
+    RNNG.score_pieces = score  # type: ignore[assignment]
+    return _evaluate()
+
+
 def _peer() -> Call:
     import numpy as np
     import torch  # noqa: F401
@@ -95,6 +144,9 @@ _KINDS = {
     "train": _train,
     "first_step": _first_step,
     "api": _api,
+    "loaded": _loaded,
+    "unsearched": _unsearched,
+    "minicons": _minicons,
     "peer": _peer,
 }
 
@@ -102,8 +154,10 @@ _KINDS = {
 def _host_peak() -> int:
     if sys.platform != "linux":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # On Linux that figure would include the parent's memory.
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    # On Linux that figure would include the parent's memory, and leave out the workers'.
+    children = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children"))
+    reports = (Path(f"/proc/{name}/status").read_text() for name in ["self", *children.split()])
+    return 1024 * sum(int(kib) for text in reports for kib in re.findall(r"VmHWM:\s*(\d+)", text))
 
 
 def main() -> None:

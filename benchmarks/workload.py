@@ -10,6 +10,13 @@ from rnng.tasks.syntaxgym import NOT_IN_HU_2020
 from rnng.treebanks.files import read_treebank
 
 _GUM_TREES, SILVER_TREES, _SUITE_SENTENCES, _GARDEN_PATHS = 10_224, 665_641, 3132, 208
+AS_GIVEN = ("tokenize=false", "split=false")
+
+
+def held_out(bench: Bench) -> list[str]:
+    """Running text: sentences that no model here has seen, and that share next to no prefixes."""
+    trees = read_treebank(bench.data / "treebanks/silver/test.trees.xz")
+    return [" ".join(leaf.word for leaf in tree.leaves()) for tree in trees]
 
 
 class Workload:

@@ -25,11 +25,13 @@ from decoding.protocol import (
     Step,
     Token,
     Word,
+    n_shared,
 )
 from decoding.randomness import derive, digest
 from decoding.recording import Recorder
 
 _CPU_WORKING_BYTES = 2**27  # a CPU is fastest while the working arrays stay in its caches
+_LEAST_SHARED = 3  # tokens, for two sentences to be kept together
 _TOO_LARGE = "One sentence does not fit in the memory budget: raise memory_gib or lower k."
 
 
@@ -85,7 +87,7 @@ class _Search:
         """Work through chunks of sentences × runs, halving them whenever the arena fills."""
         starts = np.cumsum([0, *map(len, sentences)])
         decoded = Decoded(np.empty((starts[-1], self.job.runs)))
-        order = sorted(range(len(sentences)), key=lambda i: tuple(sentences[i]))
+        order = reading_order(sentences)
         n_sentences, n_runs = self._first_chunk()
         pending = [(order, range(self.job.runs))]
         while pending:
@@ -148,6 +150,22 @@ class _Search:
             assert recorder
             places = ((token, run) for token in some_tokens for run in runs)
             decoded.analyses.update(zip(places, recorder.analyses(*snapshot), strict=True))
+
+
+def reading_order(sentences: Sequence[Sentence]) -> list[int]:
+    """Those that start alike stay together, and otherwise the longest come first.
+
+    A chunk takes a step for each token of its longest sentence, however few others are left.
+    """
+    families: list[list[int]] = []
+    previous: Sentence = ()
+    for i in sorted(range(len(sentences)), key=lambda i: tuple(sentences[i])):
+        if n_shared(previous, sentences[i]) < _LEAST_SHARED:
+            families.append([])
+        families[-1].append(i)
+        previous = sentences[i]
+    families.sort(key=lambda family: -max(len(sentences[i]) for i in family))
+    return [i for family in families for i in family]
 
 
 def _halved(n_sentences: int, n_runs: int, most_runs: int) -> tuple[int, int]:

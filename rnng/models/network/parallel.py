@@ -4,6 +4,8 @@ Threads speed up only the matrix products, and wait for each other at every one 
 that read different sentences never wait, so they go on gaining with more cores.
 """
 
+import math
+from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +16,7 @@ import torch
 
 from decoding.decoder import Decoded
 from decoding.protocol import Sentence, n_shared
-from decoding.search import Stepper, TooLargeError
+from decoding.search import Stepper, TooLargeError, reading_order
 from rnng.backend import choice
 from rnng.models.protocol import Request
 from rnng.treebanks.trees import ranges
@@ -24,6 +26,8 @@ Score = Callable[[list[Sentence], Request], Decoded]
 # In states, of which a core makes about 50,000 a second. Processes take seconds to start and then
 # stay, so they start once this one's jobs add up to enough, as the cells of a sweep do.
 _LEAST_WORK, _LEAST_PART, _LARGEST_PART = 1_000_000, 30_000, 3_000_000
+_WORTH_SMALL_PARTS = 500_000
+_STEP_COST = 2000  # of moving on by one token, however few readers do so
 _LEAST_BYTES = 2**27  # of the memory budget, for each process
 _work_so_far = 0
 
@@ -34,7 +38,7 @@ def shared_out(score: Score, sentences: list[Sentence], request: Request) -> Dec
     job, decoder = request.job, request.decoder
     if job.device.type != "cpu" or not isinstance(decoder, Stepper):
         return score(sentences, request)
-    order = sorted(range(len(sentences)), key=lambda i: tuple(sentences[i]))
+    order = reading_order(sentences)
     costs = _new_tokens([sentences[i] for i in order]) * decoder.states_needed(job.runs)
     n_processes = min(
         torch.get_num_threads(),
@@ -43,8 +47,8 @@ def shared_out(score: Score, sentences: list[Sentence], request: Request) -> Dec
     )
     _work_so_far += int(costs.sum()) if n_processes > 1 else 0
     if n_processes > 1 and _work_so_far >= _LEAST_WORK:
-        n_parts = n_processes * -(-costs.sum() // (n_processes * _LARGEST_PART))
-        cuts = costs.cumsum().searchsorted(np.linspace(0, costs.sum(), n_parts + 1)[1:-1], "right")
+        lengths = np.array([len(sentences[i]) for i in order])
+        cuts = _cuts(costs, lengths, _shares(int(costs.sum()), int(n_processes)))
         parts = [part for part in np.split(np.array(order), cuts) if len(part)]
         with suppress(TooLargeError):  # one sentence may need the whole budget
             return _in_processes(score, sentences, request, parts, int(n_processes))
@@ -54,6 +58,30 @@ def shared_out(score: Score, sentences: list[Sentence], request: Request) -> Dec
 def _new_tokens(ordered: list[Sentence]) -> np.ndarray:
     """Of each sentence, after the start that it shares with the one before."""
     return np.array([len(b) - n_shared(a, b) for a, b in pairwise([(), *ordered])])
+
+
+def _shares(cost: int, n_processes: int) -> list[float]:
+    """The parts' relative sizes. Small ones come last, for whichever process is done first."""
+    each = cost / n_processes
+    large = [1.0] * n_processes * math.ceil(each / _LARGEST_PART)
+    return large + [0.3, 0.2] * math.ceil(n_processes / 2) * (each >= _WORTH_SMALL_PARTS)
+
+
+def _cuts(costs: np.ndarray, lengths: np.ndarray, shares: list[float]) -> list[int]:
+    """Into parts whose times are as their shares. Each pays for its longest sentence's steps."""
+    before = np.append(0, costs.cumsum())
+    steps = np.append(np.maximum.accumulate(lengths[::-1])[::-1], 0) * _STEP_COST
+
+    def stops(limit: int) -> list[int]:
+        found = [0]
+        for share in shares:
+            start = found[-1]
+            stop = before.searchsorted(before[start] + share * limit - steps[start], "right") - 1
+            found.append(max(start, int(stop)))
+        return found[1:]
+
+    limits = range(before[-1] + steps[0] + 1)
+    return stops(bisect_left(limits, len(costs), key=lambda limit: stops(limit)[-1]))[:-1]
 
 
 def _in_processes(
