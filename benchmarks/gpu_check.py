@@ -16,7 +16,7 @@ from benchmarks import against_peer
 from benchmarks.harness import ROOT, Bench
 
 _LIMIT_SECONDS = 480
-_REHEARSED_TESTS = "test_backend and not interpreter"
+_REHEARSED_TESTS = "softmax_loop"  # `make test` runs all that a CPU can
 
 
 def _tests(bench: Bench) -> str:

@@ -5,6 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import reference
@@ -14,7 +15,7 @@ import rnng
 from benchmarks import rounds
 from rnng.backend import buffers, choice, devices
 from rnng.models.network import parallel
-from rnng.models.network.waves.loss import TreeLoss
+from rnng.models.network.waves.loss import TreeLoss, _numba_loss_
 from rnng.models.network.waves.torch_cells import TorchCells
 
 pytestmark = pytest.mark.gpu
@@ -219,6 +220,40 @@ def test_the_numba_cell_matches_pytorch(case, bf16):
         return nats, *torch.autograd.grad(nats, list(loss.parameters()))
 
     reference.assert_match(run(NumbaCells()), run(TorchCells()), 5e-2 if bf16 else 1e-4)
+
+
+@pytest.mark.parametrize(("n_pieces", "width", "n_rows"), [(1, 3, 1), (300, 33, 600), (9000, 5, 2)])
+def test_the_softmax_loop_matches_pytorch(n_pieces, width, n_rows):
+    from rnng.models.network.softmax_loops import log_totals, tiled
+
+    torch.manual_seed(0)
+    weight, bias = torch.randn(n_pieces, width), 30 * torch.randn(n_pieces) - 200
+    contexts = 10 * torch.randn(n_rows + 2, width).relu()
+    contexts[-2], contexts[-1, 0] = 0, torch.nan
+    found = torch.empty(len(contexts))
+    log_totals(contexts.numpy(), tiled(weight, bias), found.numpy())
+    torch.testing.assert_close(found, (contexts @ weight.T + bias).logsumexp(1), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_loss_loop_matches_autograd(dtype):
+    torch.manual_seed(0)
+    logits, wanted = (40 * torch.randn(7, 203)).to(dtype), torch.randint(203, (7,))
+    exact, d_bias = logits.float().clone().requires_grad_(), torch.ones(203)
+    nats = torch.nn.functional.cross_entropy(exact, wanted, reduction="none")
+    nats.sum().backward()
+    torch.testing.assert_close(_numba_loss_(logits, wanted, d_bias), nats.detach())
+    torch.testing.assert_close(logits, exact.grad.to(dtype))
+    torch.testing.assert_close(d_bias, 1 + exact.grad.sum(0))
+
+
+def test_parts_allow_for_the_steps_of_their_longest_sentence(monkeypatch):
+    lengths = np.array([50, *[10] * 15])
+    monkeypatch.setattr(parallel, "_STEP_COST", 0)
+    assert parallel._cuts(lengths, lengths, [1, 1]) == [6]
+    assert parallel._cuts(lengths, lengths, [1, 1, 0.5]) == [4, 12]
+    monkeypatch.setattr(parallel, "_STEP_COST", 2)
+    assert parallel._cuts(lengths, lengths, [1, 1]) == [2]
 
 
 def test_long_jobs_decode_in_numba_loops_to_the_same_values(english, monkeypatch):

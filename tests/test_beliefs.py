@@ -69,6 +69,14 @@ def test_a_reading_is_the_weight_of_the_analyses_that_have_it(english):
     assert found["holds_high"] == (shares > 0).mean()
 
 
+@pytest.mark.parametrize(
+    "pattern", ["NP < dog", "VP|NP < dog", "dog > NP", "VP < dog | < saw", "NP !<< man", "S"]
+)
+def test_trying_only_a_patterns_head_misses_no_match(english, pattern):
+    table = rnng.surprisal(english, [ATTACHED], Beam(3), readings=f"a: {pattern}; b: ({pattern})")
+    assert list(table["p_a"]) == list(table["p_b"]) and table["p_a"].max() > 0.5
+
+
 def test_a_columns_words_are_never_read_as_a_pattern(english):
     frame = pd.DataFrame(
         {
@@ -129,6 +137,13 @@ def test_a_word_stands_beside_others_as_a_phrase_does(operator):
     def matches(sister):
         phrase = Tree("NP", [Leaf("we", "XX")])
         nodes = readings._nodes([Tree("S", [sister, phrase, sister])])
-        return sum(map(readings._compiled(f"r: NP {operator} x").matches, nodes))
+        return sum(map(readings._compiled(f"r: NP {operator} x").matches, nodes["NP"]))
 
     assert matches(Leaf("x", "XX")) == matches(Tree("x", [Leaf("a", "XX")])) == 1
+
+
+def test_a_node_is_named_through_a_macro():
+    with pytest.raises(InputError, match="only a macro"):
+        rnng.surprisal("old_man", "the old man", readings="a: A=x < old")
+    table = rnng.surprisal("old_man", "the old man", readings="a: A < old; b: @ M A; @M=x < old")
+    assert list(table["p_a"]) == list(table["p_b"]) and table["p_b"].max() > 0.5

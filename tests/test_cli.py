@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import rnng
+from rnng.cli import output
 from rnng.files import DATA, File, replacing
 from rnng.models import storage
 from rnng.tasks.task import Call
@@ -338,3 +339,23 @@ def test_a_damaged_cell_is_computed_again_and_swept_samples_are_trees(evaluate):
     cell.write_text(cell.read_text().replace("(S ", "(X "))
     evaluate(*sweep)
     assert "2 cells, of which 1" in evaluate.log and Path("o.trees").read_text() == trees
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_tables_are_written_as_pandas_writes_them(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "_ROWS_AT_ONCE", 2)
+    table = pd.DataFrame(
+        {
+            "a,b": ['say "so"', "a\tb,\nc", None],
+            "bits": [1 / 3, float("inf"), float("nan")],
+            "small": pd.array([1e-12, None, 2.0], "Float64"),
+            "id": pd.array([1, None, 10**12], "Int64"),
+            "n": [1, 2, 3],
+            "flag": [True, False, True],
+            "mixed": [[1, 2], 0.1, None],
+        }
+    )
+    output.write_table(table, tmp_path / name)
+    options = {"index": False, "float_format": "%.8g", "lineterminator": "\n"}
+    wanted = table.to_csv(sep="," if "csv" in name else "\t", **options)
+    assert (tmp_path / name).read_text() == wanted

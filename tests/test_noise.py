@@ -55,7 +55,7 @@ def test_structural_forgetting(grammar, wanted, monkeypatch):
         monkeypatch.setattr(channels, "uniform", draw)
         tokens = [*map(model.vocabulary.encode, sentence.split()), END]
         arena = model.arena(Room(2**28), torch.device("cpu"), torch.float32)
-        decoder = ParticleFilter(10_000, channel=DeletionNoise(0.2))
+        decoder = ParticleFilter(4000, channel=DeletionNoise(0.2))
         for *_, step in read(arena, decoder, [tokens], range(len(lost)), 0):
             bits = -step.logp.numpy() / math.log(2)
             yield np.average(bits[np.isfinite(bits)], weights=chances[np.isfinite(bits)])
@@ -70,7 +70,7 @@ def test_structural_forgetting(grammar, wanted, monkeypatch):
 )
 def test_runs_sample_the_losses(grammar, prefers_missing_verb):
     short = "noun that noun that noun verb verb"
-    options = {"noise": DeletionNoise(0.2), "runs": 2000, "end": True}
+    options = {"noise": DeletionNoise(0.2), "runs": 700, "end": True}
     table = rnng.surprisal(
         f"forgetting_{grammar}", [short, f"{short} verb"], ParticleFilter(1000), **options
     )

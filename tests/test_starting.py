@@ -38,7 +38,7 @@ def test_a_new_vocabulary_spells_anything(token):
 
 
 def test_settings_grow_with_the_data():
-    small, large = (defaults.for_network(n, n // 20, adapts=False) for n in (3_000, 10**8))
+    small, large = (defaults.for_network(n, n // 20, 1000, adapts=False) for n in (3_000, 10**8))
     assert small["data"]["batch_size"] < 20 < 500 < large["data"]["batch_size"]
     assert small["model"]["hidden"] < large["model"]["hidden"] == 256
     assert small["model"]["dropout"] > large["model"]["dropout"]
@@ -115,3 +115,8 @@ def test_what_cannot_be_gone_on_from_is_refused(train):
     assert "give an RNNG" in train.error("model.init=npz")
     assert "trained here" in train.error("model.init=hf:openai-community/gpt2")
     assert "no effect" in train.error("vocabulary.like=m", "vocabulary.size=99")
+
+
+def test_a_toy_grammar_gets_a_lower_rate_than_as_much_real_text():
+    rates = [defaults.for_network(8000, 1000, n, False)["optimizer"]["lr"] for n in (40, 2500)]
+    assert rates == [8e-3, 0.028]

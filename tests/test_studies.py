@@ -174,3 +174,14 @@ def test_the_study_writes_its_table_figures_and_page(evaluate):
     assert "<script>" not in page and "&lt;script&gt;" in page
     assert page.count('src="data:image/png') == len(list(Path("out").glob("*.pdf"))) == 3
     assert len(list(Path("wandb").glob("offline-run-*/files/media/images/*.png"))) == 3
+
+
+def test_the_study_runs_each_baseline_once(evaluate):
+    Path("in.txt").write_text("As we ate soup cooled.\nAs we ate, soup cooled.\n")
+    design = ["input=in.txt", "cycle=[nocomma,comma]"]
+    small = ["study.k=[1,2]", "study.decoders=[beam]", "study.reference=2", "output=out"]
+    evaluate("experiment=garden_paths", *design, *small, "study.models=[english,english-lstm]")
+    table = pd.read_csv("out/effects.tsv", sep="\t")
+    alone = evaluate.table("task=effects", *design, "model=english-lstm")
+    found = table["effect"][table["model"] == "english-lstm"]
+    assert len(table) == 4 and list(found) == pytest.approx(list(alone["effect"]))

@@ -19,6 +19,7 @@ from torch import Tensor
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
 kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
 inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
+_intrinsic: Callable[[Any], Any] = intrinsic
 
 # The floats that eight vector registers hold.
 TILE = 128 if numba.core.codegen.get_host_cpu_features().find("+avx512f") >= 0 else 64
@@ -61,7 +62,7 @@ def total(values: np.ndarray) -> float32:
     return result
 
 
-@intrinsic
+@_intrinsic
 def weighted_rows(_, table, rows, factors, count, result):  # type: ignore[no-untyped-def]
     """In a kernel: `result[:] = factors[:count] @ table[rows[:count]]`, for contiguous arrays.
 

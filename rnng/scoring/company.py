@@ -79,7 +79,7 @@ def _question(model: Model, sentences: Sentences, request: Request) -> Hashable:
     job = request.job
     record = None if job.record is None else job.record.tobytes()
     texts = tuple(map(tuple, sentences))
-    return id(model), texts, request.end, job.runs, job.seed, job.dtype, job.device, record
+    return model, texts, request.end, job.runs, job.seed, job.dtype, job.device, record
 
 
 def _shared_by(n: int, progress: Callable[[float], object]) -> Callable[[float], object]:

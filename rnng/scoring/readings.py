@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,13 +82,18 @@ def _compiled(text: str) -> Pattern:
             f"Cannot read the pattern {written!r} ({str(error)[:100]}): write it in tgrep's "
             "syntax, as in VP < (NP << dog)."
         ) from None
+    if any(after == "=" and before[0] != "@" for before, after in pairwise(symbols)):
+        raise InputError(  # NLTK would fail on it only once there is a tree to match
+            f"In the pattern {written!r}, only a macro can be given a name: write it as in "
+            "@ Subject NP; S < @Subject=s."
+        )
     # Operators, brackets, macros and back references are not names.
     is_name = re.compile(r'["/]|[^$%,.<>!&|\[\]()=@;:\'*]').match
     after = zip(symbols, ["", *symbols], strict=False)
     names = [s for s, before in after if is_name(s) and _MARK not in s and before not in ("=", "@")]
     names = [n for n in names if n != "__" and n[:2] not in ("i@", "N(")]
     has_head = symbols[0] in names and symbols[0].isalnum() and "|" not in symbols[1:2]
-    head = symbols[0] if has_head and not {";", "="} & set(symbols) else None
+    head = symbols[0] if has_head and ";" not in symbols else None
     return Pattern(name, matches, references, names, head)
 
 

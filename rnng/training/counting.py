@@ -14,7 +14,7 @@ from rnng.models.pcfg.treebank import TreebankPCFG, count_rules
 from rnng.models.spelled import VocabularyModel
 from rnng.text.vocabulary import Words
 from rnng.training.folder import RunFolder
-from rnng.training.material import Material, Sources
+from rnng.training.material import Material, Sources, report
 from rnng.training.options import NGramOptions, PCFGOptions, Plan
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,7 @@ def train(plan: Plan) -> Path:
     with no_garbage_collection():  # reading makes many small objects and no cycles
         sources = Sources(plan.data, vocabulary, needs_trees=is_grammar)
         material = sources.read(hold_out=False)
-        log.info("%s", material.summary)
-        for note in material.notes:
-            log.warning("%s", note)
+        report(material.summary, material.notes)
         if isinstance(options, PCFGOptions):
             model, loss = _grammar(material, options)
         else:

@@ -25,6 +25,8 @@ _SETTINGS = {
 }
 # A model that keeps its vocabulary has little to learn, and much to forget.
 _ADAPTING = {"lr": 5e-4, "weight_decay": 0.0, "epochs": 4}
+# On the few distinct words of a toy grammar, a higher rate can leave a network stuck.
+_FEW_TYPES, _TOY_RATE = 300, 8e-3
 
 
 def _at(name: str, n_words: int) -> float:
@@ -43,8 +45,10 @@ def for_vocabulary(options: VocabularyOptions, counts: Counter[str]) -> Vocabula
     return replace(options, kind="subword", size=options.size or size)
 
 
-def for_network(n_words: int, n_sentences: int, adapts: bool) -> Groups:
+def for_network(n_words: int, n_sentences: int, n_types: int, adapts: bool) -> Groups:
     values = {name: _at(name, n_words) for name in _SETTINGS} | (_ADAPTING if adapts else {})
+    if n_types < _FEW_TYPES:
+        values["lr"] = min(values["lr"], _TOY_RATE)
     width, epochs = 32 * round(values["width"] / 32), round(values["epochs"])
     batch_size = max(1, round(_rounded(values["batch_words"] * n_sentences / n_words)))
     return {

@@ -20,7 +20,6 @@ from rnng.text.vocabulary import Vocabulary
 from rnng.training.checkpoints import SafeCheckpoints
 from rnng.training.options import Plan
 from rnng.training.processes import slurm_job
-from rnng.training.start import earlier_network
 
 
 class RunFolder:
@@ -85,7 +84,8 @@ class RunFolder:
         if "history" not in state and (self.path / storage.INDEX).exists():
             origin = json.loads((self.path / storage.INDEX).read_bytes())["origin"]
             state["history"] = [{"from_step": 0} | {k: origin[k] for k in ("optimizer", "trainer")}]
-            state["run"]["symbols"] = symbols_hash(earlier_network(self.path))
+            model = storage.load(self.path)
+            state["run"]["symbols"] = symbols_hash(model) if isinstance(model, RNNG) else None
         return checkpoint
 
     def vocabulary_of(self, state: dict[str, Any]) -> Vocabulary | None:

@@ -1,6 +1,7 @@
 """What any kind of model is trained on: the trees, and the vocabulary that spells their words."""
 
 import json
+import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,8 @@ from rnng.treebanks.files import is_plain_text, read_treebank, without_copies_as
 from rnng.treebanks.plain_text import read_sentences, tokenizer_for
 from rnng.treebanks.treebank import Treebank
 
+log = logging.getLogger(__name__)
+
 
 class Language(NamedTuple):
     vocabulary: Vocabulary
@@ -36,6 +39,12 @@ class Material(NamedTuple):
     options: VocabularyOptions  # with what was derived filled in
     summary: str  # of the training data, for the log
     notes: list[str]  # what was guessed or left out, likewise
+
+
+def report(summary: str, notes: list[str]) -> None:
+    log.info("%s", summary)
+    for note in notes:
+        log.warning("%s", note)
 
 
 def lender(name: PathLike, option: str) -> VocabularyModel:
@@ -54,14 +63,13 @@ class Sources:
     options: VocabularyOptions
     needs_trees: bool
     begun_with: Vocabulary | None = None  # that of a run which is being resumed
+    lender: VocabularyModel | None = None  # the model that `vocabulary.like` names
 
     def __post_init__(self) -> None:
         self.train = read_files(self.data.train or DATA / "sample" / "sample.trees")
         self.dev = read_files(self.data.dev) if self.data.dev else []
-
-    @cached_property
-    def lender(self) -> VocabularyModel | None:
-        return lender(self.options.like, "vocabulary.like") if self.options.like else None
+        if self.options.like and not self.lender:
+            self.lender = lender(self.options.like, "vocabulary.like")
 
     def fingerprint(self, options: VocabularyOptions, strategy: str) -> str:
         """Stored checkpoints hold this hash, so what goes into it may grow only where it is set."""

@@ -14,7 +14,7 @@ from rnng.models.network.model import RNNG
 from rnng.text.vocabulary import Vocabulary
 from rnng.training import defaults
 from rnng.training.folder import RunFolder
-from rnng.training.material import Sources
+from rnng.training.material import Sources, report
 from rnng.training.options import Groups, Plan
 from rnng.training.prepare import Preparation, Prepared
 from rnng.training.start import earlier_network
@@ -34,12 +34,11 @@ def settle(plan: Plan, folder: RunFolder, announce: bool) -> tuple[Plan, Prepare
     adapted = earlier if plan.vocabulary.like == plan.network.init else None
     prepared = _prepare(plan, vocabulary, adapted)
     n_words, n_sentences = int((prepared.train.symbols >= 0).sum()), len(prepared.train.usable)
-    derived = defaults.for_network(n_words, n_sentences, adapts=bool(adapted))
+    n_types = len(prepared.language.lexicon)
+    derived = defaults.for_network(n_words, n_sentences, n_types, adapts=bool(adapted))
     derived["vocabulary"] = {"kind": prepared.options.kind, "size": prepared.options.size}
     if announce:
-        log.info("%s", prepared.summary)
-        for note in prepared.notes:
-            log.warning("%s", note)
+        report(prepared.summary, prepared.notes)
         _announce(plan.left_open(derived), n_words)
     return plan.filled(derived), prepared, earlier
 
@@ -72,7 +71,7 @@ def _begun_with(state: dict[str, Any]) -> Groups:
 
 def _prepare(plan: Plan, vocabulary: Vocabulary | None, adapted: RNNG | None) -> Prepared:
     strategy = STRATEGIES[plan.network.architecture().strategy]
-    sources = Sources(plan.data, plan.vocabulary, strategy.name != "flat", vocabulary)
+    sources = Sources(plan.data, plan.vocabulary, strategy.name != "flat", vocabulary, adapted)
     preparation = Preparation(sources, strategy, adapted)
     with no_garbage_collection():  # reading makes many small objects and no cycles
         return preparation.cached() if plan.data.cache else preparation.run()

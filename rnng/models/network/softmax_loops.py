@@ -65,7 +65,7 @@ def _nonzero_units(context: ndarray, units: ndarray, values: ndarray) -> int:
         units[count], values[count] = unit, context[unit]
         count = uint32(count + (context[unit] != 0))
     units[count], values[count] = len(context), 1
-    return count + 1
+    return int(count) + 1
 
 
 def tiled(weight: Tensor, bias: Tensor) -> ndarray:
