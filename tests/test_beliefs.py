@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from nltk import ParentedTree
 
 import rnng
 from rnng import Beam, DeletionNoise, EditNoise, InputError, ParticleFilter
@@ -147,3 +148,43 @@ def test_a_node_is_named_through_a_macro():
         rnng.surprisal("old_man", "the old man", readings="a: A=x < old")
     table = rnng.surprisal("old_man", "the old man", readings="a: A < old; b: @ M A; @M=x < old")
     assert list(table["p_a"]) == list(table["p_b"]) and table["p_b"].max() > 0.5
+
+
+def test_every_relation_holds_where_it_does_in_nltks_own_trees():
+    def copied(node):
+        if isinstance(node, Leaf):
+            return ParentedTree(node.word, [])
+        return ParentedTree(node.label, list(map(copied, node.children)))
+
+    x, y = Leaf("x"), Leaf("y")
+    forest = [Tree("A", [Tree("B", [x, y]), Tree("A", [Tree("B", [y])]), x]), Tree("B", [x])]
+    ours, theirs = readings._nodes(forest), copied(Tree("", forest))
+    for relation in [
+        "<",
+        ">",
+        "<,",
+        ">,",
+        "<2",
+        ">2",
+        "<-",
+        ">-",
+        "<-2",
+        "<:",
+        ">:",
+        "<<",
+        ">>",
+        "<<,",
+        ">>,",
+        "<<'",
+        ">>'",
+        "<<:",
+        ">>:",
+        ".",
+        ",",
+        "..",
+        ",,",
+    ]:
+        for first, second in ("AB", "BA", "Bx", "yB", "xy"):
+            matches = readings._compiled(f"r: {first} {relation} {second}").matches
+            wanted = sum(map(bool, map(matches, theirs.subtrees())))
+            assert sum(map(bool, map(matches, ours[first]))) == wanted, (first, relation, second)

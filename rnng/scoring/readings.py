@@ -205,7 +205,8 @@ def _node_type() -> type:
 
         def __getitem__(self, index: Any) -> Any:
             """tgrep finds each descendant by its path, which NLTK follows far more slowly."""
-            return reduce(list.__getitem__, index if isinstance(index, tuple) else [index], self)
+            path = index if isinstance(index, tuple | list) else [index]
+            return reduce(list.__getitem__, path, self)
 
         def __bool__(self) -> bool:
             """A word has no children, and tgrep would take such a sister for none at all."""
