@@ -159,31 +159,8 @@ def test_every_relation_holds_where_it_does_in_nltks_own_trees():
     x, y = Leaf("x"), Leaf("y")
     forest = [Tree("A", [Tree("B", [x, y]), Tree("A", [Tree("B", [y])]), x]), Tree("B", [x])]
     ours, theirs = readings._nodes(forest), copied(Tree("", forest))
-    for relation in [
-        "<",
-        ">",
-        "<,",
-        ">,",
-        "<2",
-        ">2",
-        "<-",
-        ">-",
-        "<-2",
-        "<:",
-        ">:",
-        "<<",
-        ">>",
-        "<<,",
-        ">>,",
-        "<<'",
-        ">>'",
-        "<<:",
-        ">>:",
-        ".",
-        ",",
-        "..",
-        ",,",
-    ]:
+    relations = "< > <, >, <2 >2 <- >- <-2 <: >: << >> <<, >>, <<' >>' <<: >>: . , .. ,,"
+    for relation in relations.split():
         for first, second in ("AB", "BA", "Bx", "yB", "xy"):
             matches = readings._compiled(f"r: {first} {relation} {second}").matches
             wanted = sum(map(bool, map(matches, theirs.subtrees())))

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import torch
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, overload
 from numpy import float32, int32, uint32
 from torch import Tensor
@@ -21,8 +21,10 @@ kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
 inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
 _intrinsic: Callable[[Any], Any] = intrinsic
 
-# The floats that eight vector registers hold.
-TILE = 128 if numba.core.codegen.get_host_cpu_features().find("+avx512f") >= 0 else 64
+# Numba caches its kernels by these features, which a user may have set for a mixed cluster.
+_CHOSEN_FEATURES = numba.core.config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
+TILE = 128 if "+avx512f" in _FEATURES else 64  # the floats that eight vector registers hold
 _LARGEST_EXPONENT = float32(80)
 _ROUNDER = float32(1.5 * 2**23)  # adding it leaves a whole number in the lowest bits
 

@@ -5,10 +5,11 @@ that read different sentences never wait, so they go on gaining with more cores.
 """
 
 import math
+import time
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -29,30 +30,47 @@ _LEAST_WORK, _LEAST_PART, _LARGEST_PART = 1_000_000, 30_000, 3_000_000
 _WORTH_SMALL_PARTS = 500_000
 _STEP_COST = 2000  # of moving on by one token, however few readers do so
 _LEAST_BYTES = 2**27  # of the memory budget, for each process
-_work_so_far = 0
+_IDLE_SECONDS = 300  # after which the processes end
+
+
+@dataclass
+class _Recent:
+    """The work since the last long pause, and the processes that it has left running."""
+
+    work: int = 0
+    n_processes: int = 0
+    ended: float = 0.0
+
+
+_recent = _Recent()
 
 
 def shared_out(score: Score, sentences: list[Sentence], request: Request) -> Decoded:
     """What `score` gives, which must be possible to pickle."""
-    global _work_so_far
     job, decoder = request.job, request.decoder
     if job.device.type != "cpu" or not isinstance(decoder, Stepper):
         return score(sentences, request)
     order = reading_order(sentences)
     costs = _new_tokens([sentences[i] for i in order]) * decoder.states_needed(job.runs)
-    n_processes = min(
-        torch.get_num_threads(),
-        job.n_bytes // _LEAST_BYTES,
-        costs.sum() // max(_LEAST_PART, costs.max()),
-    )
-    _work_so_far += int(costs.sum()) if n_processes > 1 else 0
-    if n_processes > 1 and _work_so_far >= _LEAST_WORK:
-        lengths = np.array([len(sentences[i]) for i in order])
-        cuts = _cuts(costs, lengths, _shares(int(costs.sum()), int(n_processes)))
-        parts = [part for part in np.split(np.array(order), cuts) if len(part)]
-        with suppress(TooLargeError):  # one sentence may need the whole budget
-            return _in_processes(score, sentences, request, parts, int(n_processes))
-    return score(sentences, request)
+    most = min(torch.get_num_threads(), job.n_bytes // _LEAST_BYTES)
+    n_processes = min(most, int(costs.sum() // max(_LEAST_PART, costs.max())))
+    if n_processes < 2:
+        return score(sentences, request)
+    if time.monotonic() - _recent.ended > _IDLE_SECONDS:
+        _recent.work = _recent.n_processes = 0
+    _recent.work += int(costs.sum())
+    try:
+        if _recent.work >= _LEAST_WORK:
+            lengths = np.array([len(sentences[i]) for i in order])
+            cuts = _cuts(costs, lengths, _shares(int(costs.sum()), n_processes))
+            parts = [part for part in np.split(np.array(order), cuts) if len(part)]
+            # Asking for fewer than are running would end some, which the next job may need.
+            _recent.n_processes = min(most, max(n_processes, _recent.n_processes))
+            with suppress(TooLargeError):  # one sentence may need the whole budget
+                return _in_processes(score, sentences, request, parts, _recent.n_processes)
+        return score(sentences, request)
+    finally:
+        _recent.ended = time.monotonic()
 
 
 def _new_tokens(ordered: list[Sentence]) -> np.ndarray:
@@ -92,9 +110,11 @@ def _in_processes(
     job, lengths = request.job, np.array([len(sentence) for sentence in sentences])
     tokens = [ranges((lengths.cumsum() - lengths)[part], lengths[part]) for part in parts]
 
+    n_busy = min(n, len(parts))
+
     def request_for(own: np.ndarray) -> Request:
         record = None if job.record is None else job.record[own]
-        share = replace(job, n_bytes=job.n_bytes // n, record=record, progress=int)
+        share = replace(job, n_bytes=job.n_bytes // n_busy, record=record, progress=int)
         return replace(request, job=share)
 
     usage = choice.current()
@@ -103,11 +123,11 @@ def _in_processes(
         for part, own in zip(parts, tokens, strict=True)
     )
     whole = Decoded(np.empty((lengths.sum(), job.runs)))
-    with parallel_config("loky", inner_max_num_threads=1):
+    with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=_IDLE_SECONDS):
         results = Parallel(n, return_as="generator", max_nbytes=None)(calls)
         for (decoded, used), part, own in zip(results, parts, tokens, strict=True):
             whole.fill(own, decoded)
-            usage.used |= used | {f"{n} processes"}
+            usage.used |= used | {f"{n_busy} processes"}
             job.progress(len(part) * job.runs)
     return whole
 

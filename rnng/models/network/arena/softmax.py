@@ -37,7 +37,8 @@ class _Normaliser:
         return self._product(contexts).to(torch.promote_types(contexts.dtype, torch.float32))
 
     def __call__(self, contexts: Tensor) -> Tensor:
-        if choice.suits_sparse_products(self._weight) and choice.proven(
+        is_worth_it = len(contexts) and choice.suits_sparse_products(self._weight)
+        if is_worth_it and choice.proven(
             choice.NUMBA,
             ("softmax", self._weight.shape),
             lambda: choice.require_close(self._sparse(contexts), self._dense(contexts)),
