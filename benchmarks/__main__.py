@@ -25,7 +25,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "preparation": against_peer.preparation,
     "start_up": against_peer.start_up,
     "minicons": against_minicons.language_models,
-    "release": against_release.running_text,
+    "resampling": against_release.resampling,
     "study": against_release.study,
     "cores": overheads.cores,
     "measures": overheads.measures,

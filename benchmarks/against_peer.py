@@ -26,12 +26,30 @@ def decoding(bench: Bench) -> None:
 
 
 def running_text(bench: Bench) -> None:
-    say("Beam on running text", beam(bench, held_out(bench)[:60]))
+    """The peer reads a sentence at a time, so its rate on 60 stands for that on 300 too."""
+    few, many = (held_out(bench)[:n] for n in (60, 300))
+    ours, peer = _both_beams(bench, few)
+    say("Beam on running text", _compared(ours, peer))
+    path = bench.write("many.txt", many)
+    ours = bench.evaluate(f"model={Workload(bench).model}", *AS_GIVEN, f"input={path}", repeats=1)
+    scale = len(" ".join(many).split()) / len(" ".join(few).split())
+    say(f"{len(many)} sentences", _compared(ours, peer and peer * scale))
 
 
-def beam(bench: Bench, lines: list[str] | None = None) -> str:
+def beam(bench: Bench) -> str:
+    return _compared(*_both_beams(bench, Workload(bench).beam_sentences()))
+
+
+def _compared(ours: Timing, peer: float | None) -> str:
+    result = f"{ours.warm:.2f} s, {ours.gib:.2f} GiB, with {ours.backend}"
+    if peer is None:
+        return result
+    ratios = f"{peer / ours.warm:.0f}×, and {peer / ours.seconds[0]:.0f}× on a first call"
+    return f"{result}; peer {peer:.1f} s: {ratios}"
+
+
+def _both_beams(bench: Bench, lines: list[str]) -> tuple[Timing, float | None]:
     work = Workload(bench)
-    lines = lines or work.beam_sentences()
     path = bench.write("beam.txt", lines)
     ours = bench.evaluate(
         f"model={work.model}", *AS_GIVEN, f"input={path}", "decoder.action_beam=100"
@@ -40,16 +58,12 @@ def beam(bench: Bench, lines: list[str] | None = None) -> str:
     if not bench.toy:
         calls = [[work.model, path, bench.device]] * (1 + bench.repeats)
         say("The same through the Python API", bench.measure("api", calls))
-    result = f"{ours.warm:.2f} s, {ours.gib:.2f} GiB, with {ours.backend}"
-    if not (bench.peer and work.is_public):  # the peer needs the weights in its own format
-        return result
-    peer = _peer_beam(bench, work, lines, path).warm
-    ratios = f"{peer / ours.warm:.0f}×, and {peer / ours.seconds[0]:.0f}× on a first call"
-    return f"{result}; peer {peer:.1f} s: {ratios}"
+    has_peer = bench.peer and work.is_public  # it needs the weights in its own format
+    return ours, _peer_beam(bench, work, lines, path).warm if has_peer else None
 
 
 def _peer_beam(bench: Bench, work: Workload, lines: list[str], path: Path) -> Timing:
-    """At its best batch size. Its surprisals must be those that we have just written."""
+    """One call, at its best batch size. Its surprisals must be those that we have just written."""
 
     def call(sentences: Path, batch: int) -> list[object]:
         options = (
@@ -63,7 +77,7 @@ def _peer_beam(bench: Bench, work: Workload, lines: list[str], path: Path) -> Ti
     sizes = [50, 100, 200] if bench.gpu_sized else [1, 2, 4]
     trial = bench.measure("peer", [call(few, size) for size in [sizes[0], *sizes]])
     best = sizes[int(np.argmin(trial.seconds[1:]))]
-    peer = bench.measure("peer", [call(few, best)] + [call(path, best)] * bench.repeats)
+    peer = bench.measure("peer", [call(few, best), call(path, best)])
     ours = pd.read_csv(bench.scratch / "ours.tsv", sep="\t")["surprisal_bits"]
     rows = [line.split("\t") for line in (bench.scratch / "peer.tsv").read_text().splitlines()]
     theirs = np.array([float(row[4]) for row in rows if len(row) > 4]) / np.log(2)

@@ -12,21 +12,13 @@ def _sides(bench: Bench) -> list[Bench]:
     return [bench, *([replace(bench, root=bench.release)] if bench.release else [])]
 
 
-def running_text(bench: Bench) -> None:
+def resampling(bench: Bench) -> None:
+    options = [f"model={Workload(bench).model}", *AS_GIVEN, "decoder=resampling", "decoder.k=5"]
     for n_sentences in (60, 300):
-        _compare(bench, held_out(bench)[:n_sentences])
-
-
-def _compare(bench: Bench, lines: list[str]) -> None:
-    path = bench.write("text.txt", lines)
-    shared = [f"model={Workload(bench).model}", *AS_GIVEN, f"input={path}"]
-    for name, options in {
-        f"Beam, {len(lines)} sentences": [],
-        "Resampling filter, 10 runs": ["decoder=resampling", "decoder.k=5", "runs=10"],
-    }.items():
-        seconds, values = [], []
+        path = bench.write("text.txt", held_out(bench)[:n_sentences])
+        name, seconds, values = f"Resampling filter, 10 runs of {n_sentences} sentences", [], []
         for side in _sides(bench):
-            timing = side.evaluate(*shared, *options)
+            timing = side.evaluate(*options, "runs=10", f"input={path}")
             say(f"{name}, {'here' if side is bench else 'the release'}", timing)
             seconds.append(timing.warm)
             values.append(pd.read_csv(bench.scratch / "ours.tsv", sep="\t")["surprisal_bits"])
