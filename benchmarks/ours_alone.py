@@ -10,7 +10,7 @@ from rnng.files import File
 
 def features(bench: Bench) -> None:
     stimuli, sentences = bench.data / "stimuli", held_out(bench)
-    small, large = (f"input={bench.write(f'{n}.txt', sentences[:n])}" for n in (10, 100))
+    small, large = (f"input={bench.write(f'{n}.txt', sentences[:n])}" for n in (10, 200))
     sampled = list(rnng.generate("npz", 2000)["sentence"])
     few, many = (f"input={bench.write(f'pcfg{n}.txt', sampled[:n])}" for n in (10, 2000))
     times = (

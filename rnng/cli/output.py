@@ -91,7 +91,7 @@ def write_table(table: pd.DataFrame, path: Path | None) -> None:
 
 
 def _write_text(table: pd.DataFrame, file: IO[str], delimiter: str) -> None:
-    """Over twice as fast as `to_csv`, whose time goes into formatting numbers."""
+    """Faster than `to_csv`, because each distinct number is formatted once."""
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
     writer.writerow(table.columns)
     for rows in blocks(len(table), _ROWS_AT_ONCE):
