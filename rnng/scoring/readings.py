@@ -37,9 +37,7 @@ class Pattern(NamedTuple):
     matches: Callable[[Any], bool]  # of a node
     references: list[str]
     names: list[str]  # the labels, words and expressions that it asks for
-    head: (
-        str | None
-    )  # the label or word of any node that matches, where the pattern starts with one
+    head: str | None  # the label or word that it starts with, which any matching node has
 
 
 class _Word(str):

@@ -90,7 +90,9 @@ class _PieceLoss(torch.autograd.Function):
 
         def take_block(block: Tensor, wanted: Tensor) -> None:
             logits = project(block)
-            nats.append(_cross_entropy_(logits, wanted, d_bias))
+            nats.append(
+                _cross_entropy_(logits, wanted, d_bias) if learn else _nats_(logits, wanted)
+            )
             if learn:
                 d_contexts.append(project_back(logits))
                 d_weight.add_(outer_sum(logits, block))
@@ -122,15 +124,20 @@ def _cross_entropy_(logits: Tensor, wanted: Tensor, d_bias: Tensor) -> Tensor:
     return (_numba_loss_ if is_fast else _plain_loss_)(logits, wanted, d_bias)
 
 
+def _nats_(logits: Tensor, wanted: Tensor) -> Tensor:
+    """Each row's loss. Turns the logits into probabilities, in their own precision."""
+    exact = torch.promote_types(logits.dtype, torch.float32)
+    margin = logits.amax(1).to(exact) - logits.gather(1, wanted[:, None])[:, 0]
+    # The likeliest piece cannot underflow.
+    return margin - torch.softmax(logits, 1, out=logits).amax(1).to(exact).log()
+
+
 def _plain_loss_(logits: Tensor, wanted: Tensor, d_bias: Tensor) -> Tensor:
+    nats = _nats_(logits, wanted)
     at = torch.arange(0, logits.numel(), logits.shape[1], device=logits.device) + wanted
-    margin = logits.amax(1).to(d_bias.dtype) - logits.take(at)
-    # In place and in the logits' own precision. The likeliest piece cannot underflow.
-    p = torch.softmax(logits, 1, out=logits)
-    nats = margin - p.amax(1).to(d_bias.dtype).log()
     # The others' total is 1 - p, without the cancellation.
-    p.view(-1).index_fill_(0, at, 0).index_copy_(0, at, -p.sum(1))
-    d_bias.add_(p.sum(0))
+    logits.view(-1).index_fill_(0, at, 0).index_copy_(0, at, -logits.sum(1))
+    d_bias.add_(logits.sum(0))
     return nats
 
 
