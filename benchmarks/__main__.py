@@ -11,9 +11,10 @@ from benchmarks import (
     against_minicons,
     against_peer,
     against_release,
-    ours_alone,
+    features,
     overheads,
     rounds,
+    scale,
     splitting,
 )
 from benchmarks.harness import Bench, say
@@ -31,9 +32,11 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "measures": overheads.measures,
     "word_table": overheads.word_table,
     "rounds": rounds.rounds,
-    "features": ours_alone.features,
+    "features": features.features,
+    "datasets": features.datasets,
+    "shapes": features.shapes,
     "splitting": splitting.splitting,
-    "scale": ours_alone.scale,
+    "scale": scale.scale,
 }
 
 

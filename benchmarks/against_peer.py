@@ -56,8 +56,8 @@ def _both_beams(bench: Bench, lines: list[str]) -> tuple[Timing, float | None]:
     )
     say(f"Beam, {len(lines)} sentences of {len(' '.join(lines).split())} tokens, evaluate.py", ours)
     if not bench.toy:
-        calls = [[work.model, path, bench.device]] * (1 + bench.repeats)
-        say("The same through the Python API", bench.measure("api", calls))
+        code = f"surprisal({str(work.model)!r}, {path.name!r}, device={bench.device!r})"
+        say("The same through Python", bench.measure("python", [[code]] * (1 + bench.repeats)))
     has_peer = bench.peer and work.is_public  # it needs the weights in its own format
     return ours, _peer_beam(bench, work, lines, path).warm if has_peer else None
 

@@ -58,17 +58,12 @@ def _first_step() -> Call:
     return call
 
 
-def _api() -> Call:
+def _python() -> Call:
+    """Each call is a line of code, with the package's public names at hand."""
     import rnng
 
-    def call(arguments: list[str]) -> None:
-        model, path, device = arguments
-        rnng.surprisal(
-            model, Path(path).read_text("utf-8").splitlines(), rnng.Beam(10, 100), device=device
-        )
-
-    importlib.import_module("rnng.tasks.surprisal")
-    return call
+    names = {name: getattr(rnng, name) for name in rnng.__all__}
+    return lambda arguments: exec(arguments[0], names)
 
 
 def _loaded() -> Call:
@@ -143,7 +138,7 @@ _KINDS = {
     "evaluate": _evaluate,
     "train": _train,
     "first_step": _first_step,
-    "api": _api,
+    "python": _python,
     "loaded": _loaded,
     "unsearched": _unsearched,
     "minicons": _minicons,
