@@ -50,7 +50,7 @@ def categorical(logp: Tensor, rows: Tensor, keys: Tensor, *purpose: object) -> T
     Returns indices into the flattened `logp`. A row with no mass yields its first column.
     """
     cumulative = (logp - logp.amax(1, keepdim=True)).double().exp_().cumsum_(1)
-    cumulative = (cumulative / cumulative[:, -1:]).nan_to_num_(1.0)
+    cumulative = cumulative.div_(cumulative[:, -1:].clone()).nan_to_num_(1.0)
     offsets = torch.arange(len(logp), device=logp.device) << _BITS
     edges = cumulative.mul_(2.0**_BITS).long().add_(offsets[:, None])
     points = _bits(keys, purpose).add_(rows, alpha=2**_BITS)

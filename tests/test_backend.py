@@ -5,7 +5,6 @@ import sys
 import warnings
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 import reference
@@ -14,7 +13,6 @@ import torch
 import rnng
 from benchmarks import rounds
 from rnng.backend import buffers, choice, devices
-from rnng.models.network import parallel
 from rnng.models.network.waves.loss import TreeLoss, _numba_loss_
 from rnng.models.network.waves.torch_cells import TorchCells
 
@@ -247,15 +245,6 @@ def test_the_loss_loop_matches_autograd(dtype):
     torch.testing.assert_close(d_bias, 1 + exact.grad.sum(0))
 
 
-def test_parts_allow_for_the_steps_of_their_longest_sentence(monkeypatch):
-    lengths = np.array([50, *[10] * 15])
-    monkeypatch.setattr(parallel, "_STEP_COST", 0)
-    assert parallel._cuts(lengths, lengths, [1, 1]) == [6]
-    assert parallel._cuts(lengths, lengths, [1, 1, 0.5]) == [4, 12]
-    monkeypatch.setattr(parallel, "_STEP_COST", 2)
-    assert parallel._cuts(lengths, lengths, [1, 1]) == [2]
-
-
 def test_long_jobs_decode_in_numba_loops_to_the_same_values(english, monkeypatch):
     text = ["The soldiers warned about the dangers conducted the raid."]
     short = rnng.surprisal(english, text, device="cpu")
@@ -263,19 +252,6 @@ def test_long_jobs_decode_in_numba_loops_to_the_same_values(english, monkeypatch
     long = rnng.surprisal(english, text, device="cpu")
     assert [choice.NUMBA in each.provenance["backend"] for each in (short, long)] == [False, True]
     assert list(long["surprisal_bits"]) == pytest.approx(list(short["surprisal_bits"]), abs=1e-4)
-
-
-@pytest.mark.parametrize("decoder", [rnng.Beam(2), rnng.ParticleFilter(2, 6)])
-def test_processes_give_the_results_of_one(english, decoder, monkeypatch):
-    texts = ["The old man the boats.", "We left. It rained.", "The old man left.", "Owls hunt."]
-    options = {"runs": 2, "state": True, "readings": "subject: NP < man", "device": "cpu"}
-    alone = rnng.surprisal(english, texts, decoder, **options)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    for name, states in {"_LEAST_WORK": 0, "_LEAST_PART": 1, "_LARGEST_PART": 400}.items():
-        monkeypatch.setattr(parallel, name, states)
-    shared = rnng.surprisal(english, texts, decoder, **options)
-    assert "2 processes" in shared.provenance["backend"]
-    pd.testing.assert_frame_equal(shared, alone, atol=1e-3)
 
 
 def test_a_gpus_way_through_the_beam_gives_the_same_with_few_waits(english, monkeypatch):

@@ -10,6 +10,8 @@ from rnng.options import Text
 from rnng.scoring.reader import ModelSource, Reader, RunOptions
 from rnng.tasks.task import Result, task
 
+_STATES_PER_SENTENCE = 100  # roughly
+
 
 @task()
 def generate(
@@ -21,7 +23,8 @@ def generate(
     parser = TreeModel.required(reader.model, "task=generate", allow_flat=True)
     given = [t.text for s in reader.sentences(prefix, "prefix") for t in s] if prefix else []
     with reader.working() as job:
-        arena = parser.arena(Room(job.n_bytes // 2), job.device, job.dtype)
+        room = Room(job.n_bytes // 2, in_all=n * _STATES_PER_SENTENCE)
+        arena = parser.arena(room, job.device, job.dtype)
         encoded = list(map(parser.vocabulary.encode, given))
         analyses = sample(arena, n, encoded, job.seed, 20 * MAX_SENTENCE_TOKENS)
     rows = []

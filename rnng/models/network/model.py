@@ -1,12 +1,13 @@
 """A network with its vocabulary and labels: the model that training makes."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import islice
 
 import torch
 
+from decoding.beam import Beam
 from decoding.decoder import Decoded
 from decoding.protocol import Arena, Room, Sentence
 from rnng.backend import choice
@@ -52,6 +53,9 @@ class RNNG(TreeModel):
         return cls(network, vocabulary, labels, spelling, lexicon, int(description["search_limit"]))
 
     def score_pieces(self, sentences: list[Sentence], request: Request) -> Decoded:
+        if isinstance(request.decoder, Beam) and not self.builds_trees:
+            # There is only one analysis, and a wide beam would have the work planned for many.
+            request = replace(request, decoder=Beam(1, 1))
         return shared_out(partial(TreeModel.score_pieces, self), sentences, request)
 
     def arena(self, room: Room, device: torch.device, dtype: torch.dtype) -> Arena:
