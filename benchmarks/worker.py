@@ -23,8 +23,10 @@ Call = Callable[[list[str]], object]
 def _command(name: str, *imported: str) -> Call:
     """Its imports count as start-up."""
     from rnng.cli.main import run
+    from rnng.garbage import collect_garbage_seldom
     from rnng.logs import show_logs
 
+    collect_garbage_seldom()
     for module in (f"rnng.cli.{name}", *imported):
         importlib.import_module(module)
     show_logs()

@@ -124,11 +124,12 @@ def test_word_level_models_count_unknown_words(evaluate, shared):
     assert "2 of 5 words are unknown" in evaluate.log
 
 
-def test_help_and_decoding_import_little():
+def test_help_decoding_and_counting_import_little(tmp_path):
     script = (
-        "import sys\nfrom rnng.cli.main import evaluate\n"
+        "import sys\nfrom rnng.cli.main import evaluate, train\n"
         "sys.argv = ['x', '--help']; evaluate(); assert 'torch' not in sys.modules\n"
         "sys.argv = ['x', 'input=demo', 'decoder.k=1']; evaluate()\n"
+        f"sys.argv = ['x', 'model=ngram', r'output={tmp_path}']; train()\n"
         "assert not {'pytorch_lightning', 'wandb', 'matplotlib', 'nltk'} & set(sys.modules)"
     )
     printed = subprocess.run(

@@ -149,6 +149,7 @@ def test_examples_run(page, evaluate, train, request, monkeypatch):
         gpt2 = request.getfixturevalue("gpt2")
         monkeypatch.setattr(pretrained, "load", lambda name: gpt2)
     monkeypatch.setitem(sources.BUNDLED, "garden_paths", Path("suites").absolute())
+    monkeypatch.setattr(rnng.Beam, "width", property(lambda beam: beam.action_beam or 2 * beam.k))
     evaluate("input=items.csv", "decoder.k=1", "output=out.tsv")
     shutil.copytree(ROOT / "tests" / "format_1", "runs/english")
     variables = {"DATA": "data", "TREES": "trees"}

@@ -186,7 +186,7 @@ def test_a_checkpoint_of_format_1_resumes(train):
 
 
 def test_a_sweep_on_two_devices_stops_on_a_signal_and_resumes(train, small):
-    options = [*small, "data.batch_size=2", "trainer.max_epochs=2", "checkpoint_minutes=1e-9"]
+    options = [*small, "data.batch_size=6", "trainer.max_epochs=2", "checkpoint_minutes=1e-9"]
     train("-m", *options, "seed=0,1", "trainer.devices=2", "output=whole")
     assert rnng.load("whole/seed-0").sha256 != rnng.load("whole/seed-1").sha256
     options += ["trainer.devices=2", "output=m"]
@@ -249,10 +249,7 @@ def test_a_launchers_own_handler_is_called_after_the_checkpoint(train, small, mo
 
 def test_tasks_and_devices(train, small, slurm, monkeypatch):
     options = [*small, "trainer.max_epochs=1", "trainer.devices=2"]
-    one_task = subprocess.run(
-        [*TRAIN, *options, "output=one"], capture_output=True, text=True, check=True
-    )
-    assert "on 2 × cpu" in one_task.stderr
+    train(*options, "output=one")
     assert "srun --nodes=2" in train.error(*options, "trainer.num_nodes=2")
     for name in ("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"):
         monkeypatch.setenv(name, "2")
@@ -261,10 +258,13 @@ def test_tasks_and_devices(train, small, slurm, monkeypatch):
         subprocess.Popen(
             [*TRAIN, *options, "output=two"],
             env=os.environ | {"SLURM_PROCID": n, "SLURM_LOCALID": n},
+            stderr=subprocess.PIPE,
+            text=True,
         )
         for n in "01"
     ]
-    assert [task.wait(100) for task in tasks] == [0, 0]
+    first_log, _ = (task.communicate(timeout=100)[1] for task in tasks)
+    assert [task.returncode for task in tasks] == [0, 0] and "on 2 × cpu" in first_log
     same("one", "two")
 
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = "errors logs files options signatures configuration text treebanks backend models"
+FOLDERS = "errors garbage logs files options signatures configuration text treebanks backend models"
 FOLDERS += " training stimuli scoring statistics figures tasks cli"
 LAYERS = ["decoding", *(f"rnng.{name}" for name in FOLDERS.split())]
 MODULES = {

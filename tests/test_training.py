@@ -149,7 +149,7 @@ def test_two_processes_match_one_and_resume_after_a_kill(train, small):
             time.sleep(0.01)
         os.killpg(process.pid, signal.SIGKILL)
     assert origin("two")["steps"] < origin("one")["steps"]
-    subprocess.run(command, check=True, timeout=200)
+    train(*command[2:])
     torch.testing.assert_close(weights("two"), weights("one"), rtol=0, atol=2e-4)
     assert origin("two")["dev_loss"] == pytest.approx(origin("one")["dev_loss"], abs=1e-4)
 

@@ -1,9 +1,7 @@
 """Large buffers, and work on them that is recorded once and replayed."""
 
-import gc
 import math
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -11,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rnng.backend import choice
+from rnng.garbage import no_garbage_collection
 
 _HEADROOM = 1.125  # so that a slightly larger batch still fits
 
@@ -91,14 +90,3 @@ class Workspace:
 
 def _identity(argument: Hashable) -> Hashable:
     return (argument.data_ptr(), argument.dtype) if isinstance(argument, Tensor) else argument
-
-
-@contextmanager
-def no_garbage_collection() -> Iterator[None]:
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

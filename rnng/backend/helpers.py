@@ -18,6 +18,8 @@ from typing import Any
 
 import torch
 
+from rnng.garbage import collect_garbage_seldom
+
 IDLE_SECONDS = 300  # after which a helper ends
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")}
 
@@ -54,7 +56,7 @@ class Helpers:
             self._n_started,
             timeout=IDLE_SECONDS,
             env=_ONE_THREAD,
-            initializer=_end_with,
+            initializer=_begin,
             initargs=(os.getpid(),),
         )
         remote = partial(_unpickled_call, pickle.dumps(work))  # before its caches start to change
@@ -92,16 +94,16 @@ class Helpers:
         self._last_used = time.monotonic()
 
 
-def _end_with(parent: int) -> None:
-    """A parent that is killed cannot stop its helpers. On POSIX they then get another parent."""
-
-    def watch() -> None:
+def _begin(parent: int) -> None:
+    def end_with_parent() -> None:
+        """One that is killed cannot stop its helpers. On POSIX they then get another parent."""
         while os.getppid() == parent:
             time.sleep(1)
         os._exit(1)
 
+    collect_garbage_seldom()
     if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
+        threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _unpickled_call(work: bytes, part: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from rnng.configuration.overrides import CONFIGS, split_arguments
 from rnng.errors import InputError, Stopped
+from rnng.garbage import collect_garbage_seldom
 from rnng.logs import discard, show_logs
 
 # By name, since --help must not import torch.
@@ -67,6 +68,7 @@ def _help(command: str, task: str) -> str:
 
 def _command(name: str) -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    collect_garbage_seldom()
     show_logs()
     try:
         run(name, sys.argv[1:])

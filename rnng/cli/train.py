@@ -11,7 +11,7 @@ from rnng.configuration.composing import Composer
 from rnng.configuration.overrides import Overrides
 from rnng.errors import InputError
 from rnng.models.storage import INDEX
-from rnng.tasks.train import SIGNATURE, plan_of
+from rnng.tasks.train import SIGNATURE, carry_out, plan_of
 
 
 def run(flags: Namespace, overrides: Overrides) -> None:
@@ -21,10 +21,8 @@ def run(flags: Namespace, overrides: Overrides) -> None:
         cells.show(settings[0], flags.cfg)
         return
     plans = [plan_of(each.options()) for each in settings]
-    from rnng.training import run as training  # Lightning is slow to import
-
     if swept is None and not launching.has_launcher(settings[0]):
-        training.train(plans[0])
+        carry_out(plans[0])
         return
     if not plans[0].output:
         raise InputError("A sweep needs output=FOLDER, under which each model gets its own.")
@@ -39,10 +37,12 @@ def run(flags: Namespace, overrides: Overrides) -> None:
             "and give its own folder as output."
         )
     plans = [replace(plan, output=str(f)) for plan, f in zip(plans, folders, strict=True)]
-    for plan in plans:
-        training.check(plan)
+    from rnng.training.trainer import checked_options  # Lightning is slow to import
+
+    for plan in plans:  # so that a login node refuses what the jobs would
+        checked_options(plan.trainer)
     try:
-        jobs: list[launching.Job] = [partial(training.train, plan) for plan in plans]
+        jobs: list[launching.Job] = [partial(carry_out, plan) for plan in plans]
         launching.launch(jobs, composer, settings[0], jobs_folder)
     except launching.UnfinishedError as error:
         progress = launching.progress_of(list(map(str, folders)), list(map(_is_finished, folders)))

@@ -13,7 +13,7 @@ import pandas as pd
 from decoding.decoder import Decoded
 from decoding.measures import STATE_MEASURES
 from decoding.protocol import Measure
-from rnng.backend.buffers import no_garbage_collection
+from rnng.garbage import no_garbage_collection
 from rnng.scoring.frames import beside
 from rnng.scoring.reader import Reader
 from rnng.scoring.readings import Readings, references

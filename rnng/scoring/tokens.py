@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from rnng.backend.buffers import no_garbage_collection
+from rnng.garbage import no_garbage_collection
 from rnng.scoring.reader import Reader
 from rnng.stimuli.sentences import Stimuli
 from rnng.text.tokenizer import words_of

@@ -11,9 +11,9 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from rnng.backend.buffers import no_garbage_collection
 from rnng.errors import InputError
 from rnng.files import File
+from rnng.garbage import no_garbage_collection
 from rnng.options import SharedOptions
 from rnng.stimuli import workbooks
 from rnng.stimuli.table import Table, column_key

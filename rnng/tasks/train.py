@@ -11,13 +11,18 @@ from rnng.signatures import Signature
 from rnng.training.options import MODELS, NetworkOptions, Plan
 
 
-def _train(*, plan: Plan) -> Path:
-    from rnng.training import run  # Lightning is slow to import
+def carry_out(plan: Plan) -> Path:
+    """Lightning takes longer to import than a model to count, so only a network pays for it."""
+    if isinstance(plan.model, NetworkOptions):
+        from rnng.training import run
 
-    return run.train(plan)
+        return run.train(plan)
+    from rnng.training import counting
+
+    return counting.train(plan)
 
 
-SIGNATURE = Signature(_train, "train")
+SIGNATURE = Signature(carry_out, "train")
 
 
 def plan_of(options: dict[str, Any]) -> Plan:
@@ -54,7 +59,7 @@ def train(*overrides: str, **options: Any) -> Path:
     for name, value in options.items():
         both = isinstance(value, dict) and isinstance(base.get(name), dict)
         base[name] = base[name] | value if both else value
-    return _train(plan=plan_of(base))
+    return carry_out(plan_of(base))
 
 
 _OVERRIDES = next(iter(Signature(train).flat.parameters.values()))

@@ -1,7 +1,5 @@
-"""Checkpoints that hold no pickles, and when to write them: by epoch, by time and on a signal."""
+"""When to write checkpoints: by epoch, by time and on a signal."""
 
-import hashlib
-import json
 import signal
 import subprocess
 import time
@@ -10,70 +8,34 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import CheckpointIO
 
-from rnng.errors import InputError, Stopped
-from rnng.files import PathLike, write_bytes
+from rnng.errors import Stopped
+from rnng.files import PathLike
+from rnng.training import checkpoint_file
 from rnng.training.data import Position
-from rnng.training.processes import STOP_SIGNALS, handling, slurm_job
+from rnng.training.folder import slurm_job
+from rnng.training.processes import STOP_SIGNALS, handling
 
 
 class SafeCheckpoints(CheckpointIO):
-    """Lightning's state as one safetensors file, with its structure as JSON in the header."""
+    """Has Lightning use our file, which holds no pickles."""
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: PathLike, storage_options: Any = None
     ) -> None:
-        tensors: dict[str, torch.Tensor] = {}
-
-        def pack(value: Any) -> Any:
-            if isinstance(value, torch.Tensor):
-                tensors[str(len(tensors))] = value.detach().cpu().contiguous()
-                return {"tensor": str(len(tensors) - 1)}
-            if isinstance(value, dict):  # as pairs, since JSON would turn number keys into text
-                return {"pairs": [[key, pack(item)] for key, item in value.items()]}
-            return [pack(item) for item in value] if isinstance(value, list | tuple) else value
-
-        structure = json.dumps(pack(checkpoint))
-        header = {"structure": structure, "sha256": _checksum(structure, tensors)}
-        write_bytes(path, safetensors.torch.save(tensors, header))
+        checkpoint_file.save(checkpoint, path)
 
     def load_checkpoint(
         self, path: PathLike, map_location: Any = None, weights_only: bool | None = None
     ) -> dict[str, Any]:
-        def unpack(value: Any) -> Any:
-            if isinstance(value, dict) and "tensor" in value:
-                return tensors[value["tensor"]]
-            if isinstance(value, dict):
-                return {key: unpack(item) for key, item in value["pairs"]}
-            return [unpack(item) for item in value] if isinstance(value, list) else value
-
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                header, names = file.metadata(), file.keys()
-                tensors = {name: file.get_tensor(name).clone() for name in names}
-            found = _checksum(header["structure"], tensors)
-            if header.get("sha256", found) != found:  # the first release wrote none
-                raise ValueError("it does not match its checksum")
-            return unpack(json.loads(header["structure"]))
-        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{path} is damaged ({error}): copy it again, or start afresh with overwrite=true."
-            ) from None
+        return checkpoint_file.load(path)
 
     def remove_checkpoint(self, path: PathLike) -> None:
         Path(path).unlink(missing_ok=True)
-
-
-def _checksum(structure: str, tensors: dict[str, torch.Tensor]) -> str:
-    digest = hashlib.sha256(structure.encode())
-    for name in sorted(tensors):
-        digest.update(tensors[name].flatten().view(torch.uint8).numpy().data)
-    return digest.hexdigest()
 
 
 def position_of(checkpoint: dict[str, Any]) -> Position:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rnng.backend.buffers import no_garbage_collection
 from rnng.errors import InputError
+from rnng.garbage import no_garbage_collection
 from rnng.models import ngram
 from rnng.models.network.waves.corpus import Corpus
 from rnng.models.pcfg.treebank import TreebankPCFG, count_rules

@@ -17,9 +17,8 @@ from rnng.models import storage
 from rnng.models.network.model import RNNG
 from rnng.models.spelled import VocabularyModel
 from rnng.text.vocabulary import Vocabulary
-from rnng.training.checkpoints import SafeCheckpoints
+from rnng.training import checkpoint_file
 from rnng.training.options import Plan
-from rnng.training.processes import slurm_job
 
 
 class RunFolder:
@@ -78,7 +77,7 @@ class RunFolder:
             write_bytes(self._job, job.encode())
 
     def load_checkpoint(self) -> dict[str, Any]:
-        checkpoint = SafeCheckpoints().load_checkpoint(self.checkpoint)
+        checkpoint = checkpoint_file.load(self.checkpoint)
         state = checkpoint["callbacks"]["Keeper"]
         # The first release kept these two in the model beside the checkpoint.
         if "history" not in state and (self.path / storage.INDEX).exists():
@@ -112,6 +111,13 @@ class RunFolder:
 def symbols_hash(model: RNNG) -> str:
     """Another version of this package or of SentencePiece may number them differently."""
     return sha256(json.dumps([model.vocabulary.entries, model.labels]).encode())
+
+
+def slurm_job() -> str | None:
+    """The name by which SLURM knows this job, which a requeued job keeps."""
+    if "SLURM_ARRAY_JOB_ID" in os.environ:
+        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    return os.environ.get("SLURM_JOB_ID")
 
 
 def _new_name(plan: Plan) -> Path:

@@ -112,13 +112,6 @@ def _free_port() -> int:
         return probe.getsockname()[1]
 
 
-def slurm_job() -> str | None:
-    """The name by which SLURM knows this job, which a requeued job keeps."""
-    if "SLURM_ARRAY_JOB_ID" in os.environ:
-        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
-    return os.environ.get("SLURM_JOB_ID")
-
-
 @contextmanager
 def handling(numbers: list[int], handler: Callable[..., object]) -> Iterator[None]:
     with ExitStack() as stack:
@@ -132,7 +125,8 @@ def launch(work: Callable[[Place], None], n_processes: int) -> None:
     """Run `work` in so many new processes on this machine, and raise what they raise."""
     first = Place(n_processes, port=_free_port())
     search_path = os.pathsep.join(filter(None, [str(DATA.parents[1]), os.getenv("PYTHONPATH")]))
-    command = [sys.executable, "-c", f"from {__name__} import _serve; _serve()"]
+    first_of_all = "from rnng import garbage; garbage.collect_garbage_seldom()"
+    command = [sys.executable, "-c", f"{first_of_all}; from {__name__} import _serve; _serve()"]
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         reports = [Path(scratch, str(rank)) for rank in range(n_processes)]
         environment = os.environ | {"PYTHONPATH": search_path}

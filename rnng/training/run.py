@@ -1,4 +1,4 @@
-"""One training run, from its plan to a model folder."""
+"""One network's training run, from its plan to a model folder."""
 
 import json
 import logging
@@ -17,14 +17,13 @@ from rnng.backend import choice
 from rnng.backend.devices import describe
 from rnng.models.network.model import RNNG
 from rnng.models.network.parameters import Network
-from rnng.training import counting
 from rnng.training import trainer as lightning
 from rnng.training.checkpoints import Checkpointer, position_of
 from rnng.training.data import Position, Treebanks
 from rnng.training.folder import RunFolder, symbols_hash
 from rnng.training.keeper import Keeper
 from rnng.training.module import Learner
-from rnng.training.options import NetworkOptions, Plan
+from rnng.training.options import Plan
 from rnng.training.prepare import Prepared
 from rnng.training.processes import Place, launch
 from rnng.training.settling import settle
@@ -35,14 +34,7 @@ log = logging.getLogger(__name__)
 _CELLS_PER_SYMBOL = 50  # about four in each of a dozen epochs
 
 
-def check(plan: Plan) -> None:
-    """Everything that can be refused without a device and without reading the trees."""
-    lightning.checked_options(plan.trainer)
-
-
 def train(plan: Plan) -> Path:
-    if not isinstance(plan.model, NetworkOptions):
-        return counting.train(plan)
     folder, place = RunFolder(plan), Place.given()
     options = lightning.with_device(lightning.checked_options(plan.trainer), place)
     with lightning.contained():

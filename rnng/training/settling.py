@@ -8,8 +8,8 @@ import logging
 from dataclasses import asdict, replace
 from typing import Any
 
-from rnng.backend.buffers import no_garbage_collection
 from rnng.errors import InputError
+from rnng.garbage import no_garbage_collection
 from rnng.models.network.model import RNNG
 from rnng.text.vocabulary import Vocabulary
 from rnng.training import defaults
