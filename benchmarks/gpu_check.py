@@ -16,11 +16,12 @@ from benchmarks import against_peer
 from benchmarks.harness import ROOT, Bench
 
 _LIMIT_SECONDS = 480
-_REHEARSED_TESTS = "softmax_loop"  # `make test` runs all that a CPU can
+# `make test` runs all that a CPU can.
+_REHEARSED_TEST = "tests/test_backend.py::test_the_softmax_loop_matches_pytorch"
 
 
 def _tests(bench: Bench) -> str:
-    chosen = ["-k", _REHEARSED_TESTS] if bench.toy else []
+    chosen = [_REHEARSED_TEST] if bench.toy else []
     command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", *chosen]
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
     print(done.stdout, file=sys.stderr)

@@ -102,14 +102,15 @@ def write_public_data(stimuli):
         Path("data/blimp", path.name).write_text(path.read_text().split("\n")[0])
 
 
-def at_toy_size(argument):
+def at_toy_size(argument, line):
     key, _, value = argument.partition("=")
     if key == "model":  # the second RNNG takes the same way through the code as the first
         return argument.replace("english,english-left-corner", "english")
     if key == "n":
         return "n=40"
     if key in ("decoder.k", "runs"):
-        return f"{key}={'1,2' if ',' in value else 2}"
+        is_the_sweep = "," in value and "decoder=beam," not in line
+        return f"{key}={'1,2' if is_the_sweep else 2}"
     if key == "seed" and "range" in value:
         return "seed=range(1)"
     return argument
@@ -121,7 +122,7 @@ def run_line(line, evaluate, train, variables):
         variables.update([words[0].split("=", 1)])
         return
     target = words.pop() if ">" in words[-2:-1] and words.pop(-2) else None
-    arguments = list(map(at_toy_size, words[2:]))
+    arguments = [at_toy_size(word, line) for word in words[2:]]
     if words[0] == "echo":
         printed = words[1]
     elif words[:2] == ["python", "train.py"]:
@@ -149,7 +150,7 @@ def test_examples_run(page, evaluate, train, request, monkeypatch):
         gpt2 = request.getfixturevalue("gpt2")
         monkeypatch.setattr(pretrained, "load", lambda name: gpt2)
     monkeypatch.setitem(sources.BUNDLED, "garden_paths", Path("suites").absolute())
-    monkeypatch.setattr(rnng.Beam, "width", property(lambda beam: beam.action_beam or 2 * beam.k))
+    monkeypatch.setattr(rnng.Beam, "width", property(lambda beam: beam.action_beam or beam.k))
     evaluate("input=items.csv", "decoder.k=1", "output=out.tsv")
     shutil.copytree(ROOT / "tests" / "format_1", "runs/english")
     variables = {"DATA": "data", "TREES": "trees"}

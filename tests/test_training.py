@@ -126,9 +126,12 @@ def test_resuming_keeps_the_vocabulary_or_is_refused(train, small, monkeypatch):
 
 
 def test_two_processes_match_one_and_resume_after_a_kill(train, small):
-    # 101 trees in batches of 2 end with a batch that reaches only one process.
+    # 41 trees in batches of 2 end with a batch that reaches only one process.
+    trees = (DATA / "sample" / "sample.trees").read_text().splitlines(keepends=True)
+    Path("odd.mrg").write_text("".join(trees[:41]))
     options = [
         *small,
+        "data.train=odd.mrg",
         "model.dropout=0",
         "data.batch_size=2",
         "trainer.max_epochs=3",
