@@ -44,7 +44,6 @@ class Bench:
     toy: bool = False  # rehearse the GPU's work on a few sentences
     release: Path | None = None  # a checkout of an earlier one
     root: Path = ROOT  # the checkout that is measured
-    threads: int | None = None
 
     @property
     def gpu_sized(self) -> bool:
@@ -57,8 +56,6 @@ class Bench:
         environment = os.environ | {"PYTHONPATH": paths}
         if kind in ("train", "first_step"):  # treebanks are cached, but so are downloaded models
             environment["XDG_CACHE_HOME"] = str(self.scratch)
-        if self.threads:
-            environment["OMP_NUM_THREADS"] = str(self.threads)
         if kind == "peer":
             environment["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
         done = subprocess.run(

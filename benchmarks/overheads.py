@@ -1,7 +1,5 @@
 """What surrounds the search: more cores, more measures, and long tables."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import torch
@@ -13,11 +11,15 @@ _TABLE_ROWS = 10**6
 
 
 def cores(bench: Bench) -> None:
-    call = f"input={bench.write('text.txt', held_out(bench)[:300])}"
-    n = torch.get_num_threads()
-    one, every = (replace(bench, threads=count).evaluate(call, repeats=1) for count in (1, n))
-    say("Beam on 300 sentences, one core", one)
-    say(f"The same on {n} cores", f"{every}: {one.warm / every.warm:.2f}×")
+    """The two take turns after a warm-up, so that a change in the machine's speed reaches both."""
+    path, n = bench.write("text.txt", held_out(bench)[:300]), torch.get_num_threads()
+    code = f"surprisal('english', {path.name!r}, device='cpu')"
+    calls = [[f"import torch; torch.set_num_threads({count}); {code}"] for count in (1, n)]
+    seconds = bench.measure("python", [calls[1], *calls * bench.repeats]).seconds
+    one, every = np.median(np.reshape(seconds[1:], (-1, 2)), 0)
+    say(
+        f"Beam on 300 sentences, 1 and {n} cores", f"{one:.1f} s, {every:.1f} s: {one / every:.2f}×"
+    )
 
 
 def measures(bench: Bench) -> None:
