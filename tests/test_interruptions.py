@@ -249,7 +249,10 @@ def test_a_launchers_own_handler_is_called_after_the_checkpoint(train, small, mo
 
 def test_tasks_and_devices(train, small, slurm, monkeypatch):
     options = [*small, "trainer.max_epochs=1", "trainer.devices=2"]
-    train(*options, "output=one")
+    one_task = subprocess.run(
+        [*TRAIN, *options, "output=one"], capture_output=True, text=True, check=True
+    )
+    assert "on 2 × cpu" in one_task.stderr
     assert "srun --nodes=2" in train.error(*options, "trainer.num_nodes=2")
     for name in ("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"):
         monkeypatch.setenv(name, "2")
